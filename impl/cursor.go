@@ -1,0 +1,54 @@
+package impl
+
+import (
+	"crypto/rand"
+	"strconv"
+	"strings"
+)
+
+// rememberedEpochs is the bound of FEED-3. What it gives up: the holder of an
+// older cursor gets the whole feed again.
+const rememberedEpochs = 1000
+
+// epochs turns positions into cursors and back (FEED-4). A cursor is the name
+// of the run that issued it, a dot, and a position. It is fixed after Open.
+type epochs struct {
+	name string
+	ends map[string]uint64 // the feed's head when each earlier run ended
+}
+
+// An epoch is the stored record of a run, which ends where the next starts.
+type epoch struct {
+	Name  string `json:"name"`
+	Start uint64 `json:"start"`
+}
+
+// nextEpoch starts a run at head, and returns the record of runs to store.
+func nextEpoch(past []epoch, head uint64) (epochs, []epoch) {
+	e := epochs{name: strings.ToLower(rand.Text()[:16]), ends: map[string]uint64{}}
+	all := append(past[max(len(past)-rememberedEpochs, 0):], epoch{e.name, head})
+	for i, next := range all[1:] {
+		e.ends[all[i].Name] = next.Start
+	}
+	return e, all
+}
+
+func (e *epochs) cursor(position uint64) string {
+	return e.name + "." + strconv.FormatUint(position, 10)
+}
+
+// position returns where the cursor's holder stands in this feed. A cursor from
+// beyond the end of its epoch comes from a history that a restore undid.
+func (e *epochs) position(cursor string, head uint64) uint64 {
+	name, number, _ := strings.Cut(cursor, ".")
+	position, err := strconv.ParseUint(number, 10, 64)
+	switch {
+	case err != nil:
+		return 0
+	case name != e.name:
+		return min(position, e.ends[name])
+	case position > head:
+		return 0
+	}
+	return position
+}

@@ -1,0 +1,135 @@
+package impl
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// An entry stands for a held record, whose payload and signature stay on disk.
+type entry struct {
+	store.Header        // never changes
+	used         uint64 // when it was last used (EVI-2); 0 once it left the index
+}
+
+// A history is one author's entries, oldest first. A new record nearly always
+// joins at the end and displaces the first, and neither moves the rest.
+type history []*entry
+
+// search returns how many entries are older than timestamp.
+func (h history) search(timestamp int64) int {
+	i, _ := slices.BinarySearchFunc(h, timestamp, func(e *entry, t int64) int { return cmp.Compare(e.Timestamp, t) })
+	return i
+}
+
+func (h history) at(timestamp int64) *entry {
+	if i := h.search(timestamp); i < len(h) && h[i].Timestamp == timestamp {
+		return h[i]
+	}
+	return nil
+}
+
+// An index finds entries by author and in the order of eviction (EVI-1).
+type index struct {
+	authors map[wire.PublicKey]history
+	byAge   *btree.BTreeG[age]
+	uses    uint64
+}
+
+// An age repeats its entry's sort key, so that a search follows no pointers.
+type age struct {
+	timestamp int64
+	used      uint64
+	entry     *entry
+}
+
+func ageOf(e *entry) age { return age{e.Timestamp, e.used, e} }
+
+func newIndex() index {
+	less := func(a, b age) bool {
+		return a.timestamp < b.timestamp || a.timestamp == b.timestamp && a.used < b.used
+	}
+	return index{
+		authors: map[wire.PublicKey]history{},
+		byAge:   btree.NewBTreeGOptions(less, btree.Options{NoLocks: true}),
+	}
+}
+
+func (x *index) len() int { return x.byAge.Len() }
+
+// oldest returns the victim, or nil if the index is empty.
+func (x *index) oldest() *entry {
+	a, _ := x.byAge.Min()
+	return a.entry
+}
+
+func (x *index) newest() *entry {
+	a, _ := x.byAge.Max()
+	return a.entry
+}
+
+func (x *index) add(e *entry) {
+	own := x.authors[e.Author]
+	x.authors[e.Author] = slices.Insert(own, own.search(e.Timestamp), e)
+	x.stamp(e)
+}
+
+func (x *index) remove(e *entry) {
+	x.byAge.Delete(ageOf(e))
+	e.used = 0
+	switch own := x.authors[e.Author]; {
+	case len(own) == 1:
+		delete(x.authors, e.Author)
+	case own[0] == e:
+		own[0] = nil
+		x.authors[e.Author] = own[1:]
+	default:
+		i := own.search(e.Timestamp)
+		x.authors[e.Author] = slices.Delete(own, i, i+1)
+	}
+}
+
+// use makes e the most recently used entry, unless it has been removed.
+func (x *index) use(e *entry) {
+	if e.used != 0 {
+		x.byAge.Delete(ageOf(e))
+		x.stamp(e)
+	}
+}
+
+func (x *index) stamp(e *entry) {
+	x.uses++
+	e.used = x.uses
+	x.byAge.Set(ageOf(e))
+}
+
+// A feed is the synced entries, by position (FEED-1).
+type feed struct {
+	entries btree.Map[uint64, *entry]
+	head    uint64 // the last position that was synced
+	bytes   int64  // of payloads
+}
+
+func (f *feed) add(e *entry) {
+	f.entries.Load(e.Position, e)
+	f.head = max(f.head, e.Position)
+	f.bytes += int64(e.Size)
+}
+
+// remove reports whether e was in the feed.
+func (f *feed) remove(e *entry) bool {
+	_, found := f.entries.Delete(e.Position)
+	if found {
+		f.bytes -= int64(e.Size)
+	}
+	return found
+}
+
+func (f *feed) has(e *entry) bool {
+	_, found := f.entries.Get(e.Position)
+	return found
+}

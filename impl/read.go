@@ -1,0 +1,187 @@
+package impl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/signeddir/signeddir/wire"
+)
+
+const (
+	defaultLimit = 500
+	maxLimit     = 1000
+)
+
+// List returns a page of the visible records, in the order that they were
+// stored. It reads only that page's payloads, which the caller then owns.
+func (d *Directory) List(ctx context.Context, q wire.Query) (wire.Page, error) {
+	if err := d.checkRead(ctx, q); err != nil {
+		return wire.Page{}, err
+	}
+	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
+	var s stretch
+	records, err := d.read(ctx, func(now int64) []*entry {
+		s = d.scan(now, d.epochs.position(q.Cursor, d.feed.head), q.Since, room)
+		return s.entries
+	})
+	if err != nil {
+		return wire.Page{}, err
+	}
+	return wire.Page{Records: records, Cursor: d.epochs.cursor(s.end), More: s.more}, nil
+}
+
+func (d *Directory) checkRead(ctx context.Context, q wire.Query) error {
+	if err := d.ready(ctx); err != nil {
+		return err
+	}
+	if min(q.Since, q.Limit) < 0 || max(q.Since, q.Limit) > wire.MaxInteger {
+		return wire.Result{Status: wire.Malformed, Message: "since and limit must be from 0 to 2^53-1"}.Err()
+	}
+	return wire.CheckCursor(q.Cursor)
+}
+
+// pageRoom is what a page can still take. It takes a record of any size while
+// there is room at all.
+type pageRoom struct{ records, bytes int64 }
+
+func (r *pageRoom) take(e *entry) bool {
+	if r.records <= 0 || r.bytes <= 0 {
+		return false
+	}
+	r.records, r.bytes = r.records-1, r.bytes-int64(e.Size)
+	return true
+}
+
+// A stretch is part of the feed, and where its reader stands after it.
+type stretch struct {
+	entries []*entry
+	end     uint64
+	more    bool
+}
+
+// scan is LIST-1 and LIST-3. The caller holds d.mu.
+func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s stretch) {
+	var hidden *entry // the first that follows the last entry taken
+	d.feed.entries.Ascend(after+1, func(_ uint64, e *entry) bool {
+		switch {
+		case d.rules.ahead(now, e.Timestamp):
+			hidden = cmp.Or(hidden, e)
+		case d.rules.expired(now, e.Timestamp) || e.Timestamp <= since:
+		case room.take(e):
+			s.entries, hidden = append(s.entries, e), nil
+		default:
+			s.more = true
+		}
+		return !s.more
+	})
+	switch {
+	case s.more:
+		s.end = s.entries[len(s.entries)-1].Position
+	case hidden != nil:
+		s.end = hidden.Position - 1
+	default:
+		s.end = d.feed.head
+	}
+	return s
+}
+
+// Oldest returns the visible records with timestamps of from or higher, lowest
+// first and then in the order stored, for protocols that page by time and have
+// no cursor. It ends the list at limit records, or before the one that would
+// take the payloads past maxBytes.
+func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int) ([]wire.Record, error) {
+	return d.read(ctx, func(now int64) (entries []*entry) {
+		from := max(from, now-d.rules.TTLSeconds)
+		d.index.byAge.Ascend(age{timestamp: from}, func(a age) bool {
+			// The index orders one second's entries by use, so take all of the last second.
+			if d.rules.ahead(now, a.timestamp) || len(entries) >= max(limit, 1) && a.timestamp > entries[len(entries)-1].Timestamp {
+				return false
+			}
+			if a.entry.Position <= d.feed.head {
+				entries = append(entries, a.entry)
+			}
+			return true
+		})
+		for _, r := range d.leaving() {
+			if r.Timestamp >= from && d.rules.visible(now, r.Timestamp) && d.feed.has(r.entry) {
+				entries = append(entries, r.entry)
+			}
+		}
+		slices.SortFunc(entries, func(a, b *entry) int {
+			return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), cmp.Compare(a.Position, b.Position))
+		})
+		bytes := 0
+		for i, e := range entries {
+			if bytes += e.Size; i >= limit || bytes > maxBytes {
+				return entries[:i]
+			}
+		}
+		return entries
+	})
+}
+
+// leaving returns the entries that are out of the index while their removal is
+// not yet synced. Readers still see those that the feed has.
+func (d *Directory) leaving() []removal {
+	if d.flight == nil {
+		return nil
+	}
+	return d.flight.removed
+}
+
+// Get returns the author's visible records, newest first, and counts as a use
+// of them. If there are none, the error is nil.
+func (d *Directory) Get(ctx context.Context, author wire.PublicKey) ([]wire.Record, error) {
+	for {
+		if err := d.ready(ctx); err != nil {
+			return nil, err
+		}
+		entries, v, retry, err := d.useAuthor(author)
+		if err == nil && retry != nil {
+			err = d.await(ctx, retry)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if retry == nil {
+			if records, err := d.fetch(v, entries); !errors.Is(err, errAgain) {
+				return records, err
+			}
+		}
+	}
+}
+
+// useAuthor picks and uses the author's synced entries, and holds their view.
+//
+// If a commit in flight evicts one of them, a use now would have made another
+// record the victim. The get must then come after that commit, and retry is
+// the event to wait for.
+func (d *Directory) useAuthor(author wire.PublicKey) (entries []*entry, v *view, retry <-chan struct{}, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.view == nil {
+		return nil, nil, nil, unavailable(ErrClosed)
+	}
+	now := d.clock.now()
+	for _, r := range d.leaving() {
+		switch {
+		case r.Author != author || !d.rules.visible(now, r.Timestamp) || !d.feed.has(r.entry):
+		case r.why != capacity:
+			entries = append(entries, r.entry)
+		case d.flight.failed:
+			return nil, nil, nil, unavailable(d.fault)
+		default:
+			return nil, nil, d.changed, nil
+		}
+	}
+	for _, e := range d.index.authors[author] {
+		if e.Position <= d.feed.head && d.rules.visible(now, e.Timestamp) {
+			d.index.use(e)
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(b.Timestamp, a.Timestamp) })
+	return entries, d.view.hold(), nil, nil
+}

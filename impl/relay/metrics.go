@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+func (r *Relay) metricsHandler() handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{r}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// A compressor takes a megabyte, and anyone may ask.
+	h := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 32})
+	return func(w http.ResponseWriter, req *http.Request, _ string) { h.ServeHTTP(w, req) }
+}
+
+// A collector reads the relay's state at each scrape. No label takes a value
+// from a client.
+type collector struct{ *Relay }
+
+// Describe sends nothing, since the series of peers come and go.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	emit := func(kind prometheus.ValueType) func(name, help string, value int64, labels ...string) {
+		return func(name, help string, value int64, labels ...string) {
+			pairs := prometheus.Labels{}
+			for i := 0; i < len(labels); i += 2 {
+				pairs[labels[i]] = labels[i+1]
+			}
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("signeddir_"+name, help, nil, pairs), kind, float64(value))
+		}
+	}
+	counter, gauge := emit(prometheus.CounterValue), emit(prometheus.GaugeValue)
+
+	stats := c.stats()
+	for status := range httpCodes {
+		counter("publishes_total", "Publishes by clients, by status.", stats.Published[status], "status", string(status))
+		counter("replicated_total", "Records from peers, by status.", stats.Replicated[status], "status", string(status))
+	}
+	for cause, n := range map[string]int64{"superseded": stats.Superseded, "capacity": stats.Evicted, "expired": stats.Expired, "damaged": stats.Damaged} {
+		counter("evictions_total", "Records removed, by cause.", n, "cause", cause)
+	}
+	gauge("records", "Records held.", stats.Records)
+	gauge("payload_bytes", "Bytes of the payloads held.", stats.Bytes)
+	gauge("storage_fault", "1 while records cannot be stored.", oneIf(stats.Fault != nil))
+
+	buckets := map[float64]uint64{}
+	for bound, n := range stats.CommitsWithin {
+		buckets[bound.Seconds()] = uint64(n)
+	}
+	out <- prometheus.MustNewConstHistogram(prometheus.NewDesc("signeddir_commit_seconds", "Time to write and sync one group of records.", nil, nil),
+		uint64(stats.Commits), stats.CommitTime.Seconds(), buckets)
+
+	for _, q := range []struct {
+		*quota
+		metric, help string
+	}{
+		{c.connections, "connections", "WebSockets, event streams and HTTP requests being served."},
+		{c.subscriptions, "subscribers", "Open subscriptions."},
+		{c.requests, "requests", "Requests in progress."},
+		{c.buffers, "buffer_bytes", "Bytes of replies being sent and long requests being read."},
+	} {
+		held, refused := q.usage()
+		gauge(q.metric, q.help, held)
+		counter("limit_refusals_total", "Refusals at a limit or its share per source.", refused, "limit", q.name)
+	}
+
+	for _, p := range c.peers() {
+		gauge("peer_connected", "1 while the peer is being followed.", oneIf(p.Connected), "peer", p.URL)
+		gauge("peer_lag_records", "Records still to come from the peer, at most, by its last word.", p.Behind, "peer", p.URL)
+		gauge("peer_clock_offset_seconds", "The peer's clock minus this relay's.", p.ClockOffsetSeconds, "peer", p.URL)
+		counter("peer_received_total", "Records that arrived from the peer.", p.Received, "peer", p.URL)
+		counter("peer_invalid_total", "Forged records and malformed messages from the peer.", p.Invalid, "peer", p.URL)
+	}
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,80 @@
+package impl
+
+import (
+	"context"
+
+	"github.com/signeddir/signeddir/wire"
+)
+
+// feedRoom bounds one Feed, and so what a stalled subscriber keeps in memory.
+var feedRoom = pageRoom{records: 128, bytes: 32 << 10}
+
+// A Subscription is a place in the feed. It has no queue and needs no closing:
+// one that is never read costs nothing. It is for one goroutine at a time.
+type Subscription struct {
+	d        *Directory
+	position uint64
+	changed  <-chan struct{} // as of the last read
+}
+
+// Subscribe starts reading the feed after cursor: from now on if it is empty,
+// and from the beginning if it is [wire.Start] or not this directory's.
+func (d *Directory) Subscribe(ctx context.Context, cursor string) (*Subscription, error) {
+	if err := d.checkRead(ctx, wire.Query{Cursor: cursor}); err != nil {
+		return nil, err
+	}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	s := &Subscription{d: d, position: d.feed.head}
+	if cursor != "" {
+		s.position = d.epochs.position(cursor, d.feed.head)
+	}
+	return s, nil
+}
+
+// Mark returns where the subscription stands, as a Feed with no events.
+func (s *Subscription) Mark() wire.Feed {
+	s.d.mu.RLock()
+	defer s.d.mu.RUnlock()
+	return s.feed(s.d.clock.now(), s.d.feed.head)
+}
+
+func (s *Subscription) feed(now int64, head uint64) wire.Feed {
+	return wire.Feed{Cursor: s.d.epochs.cursor(s.position), Behind: int64(head - s.position), Now: now, Epoch: s.d.epochs.name}
+}
+
+// Poll returns the next events, or none if there are none yet. After an error,
+// the subscription stands where it did.
+func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
+	d := s.d
+	var next stretch
+	var at int64
+	var head uint64
+	records, err := d.read(ctx, func(now int64) []*entry {
+		next, at, head, s.changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
+		return next.entries
+	})
+	if err != nil {
+		return wire.Feed{}, err
+	}
+	s.position = next.end
+	feed := s.feed(at, head)
+	feed.Events = make([]wire.Event, len(records))
+	for i, r := range records {
+		feed.Events[i] = wire.Event{Cursor: d.epochs.cursor(next.entries[i].Position), Record: r}
+	}
+	return feed, nil
+}
+
+// Next is Poll that waits for at least one event.
+func (s *Subscription) Next(ctx context.Context) (wire.Feed, error) {
+	for {
+		feed, err := s.Poll(ctx)
+		if err != nil || len(feed.Events) > 0 {
+			return feed, err
+		}
+		if err := s.d.await(ctx, s.changed); err != nil {
+			return wire.Feed{}, err
+		}
+	}
+}

@@ -1,0 +1,38 @@
+// Package printable makes a stranger's bytes safe to show on one line of a
+// terminal or a log.
+package printable
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// String writes as Go escapes whatever in s is not a graphic character: control
+// characters, line breaks, marks that turn the direction of text, and bytes
+// that are not UTF-8. Applying it twice changes nothing more.
+func String(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(s[:size])
+		} else {
+			quoted := strconv.QuoteToASCII(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Cut is String of at most the first n characters of s, with "…" for the rest.
+func Cut(s string, n int) string {
+	for i := range s {
+		if n--; n < 0 {
+			return String(s[:i]) + "…"
+		}
+	}
+	return String(s)
+}
