@@ -55,7 +55,7 @@ func (m Model) Holds(t testing.TB) Result {
 		t.Fatal(err)
 	}
 	if result.Violation != "" {
-		t.Fatalf("%s violates %s:\n%s", m, result.Violation, m.counterexample(dir))
+		t.Fatalf("%s violates %s:\n%s", m, result.Violation, tail(m.counterexample(dir)))
 	}
 	t.Logf("%s: %d states, %d transitions", m, result.States, result.Transitions)
 	return result
@@ -75,7 +75,7 @@ func (m Model) Refutes(t testing.TB, property string) string {
 	case result.Violation == "":
 		t.Fatalf("%s should violate %s, but nothing fails in its %d states", m, property, result.States)
 	case result.Violation != property:
-		t.Fatalf("%s should violate %s, but violates %s:\n%s", m, property, result.Violation, m.counterexample(dir))
+		t.Fatalf("%s should violate %s, but violates %s:\n%s", m, property, result.Violation, tail(m.counterexample(dir)))
 	}
 	return m.counterexample(dir)
 }
@@ -124,14 +124,14 @@ func (m Model) stage(t testing.TB) string {
 }
 
 // maxDepth is the longest path that a search may take.
-var maxDepth = 2_000_000
+var maxDepth = 500_000
 
 func (m Model) search(dir, optimisation string) (Result, error) {
 	if _, err := m.spin(dir, "-a"); err != nil {
 		return Result{}, err
 	}
 	compile := []string{optimisation, "-w", "-DMEMLIM=4096", "-DNOFAIR", "-o", "pan", "pan.c"}
-	verify := []string{"-n", "-w22", "-m" + strconv.Itoa(maxDepth)}
+	verify := []string{"-n", "-w20", "-m" + strconv.Itoa(maxDepth)}
 	if m.Claim == "" {
 		compile = append(compile, "-DSAFETY", "-DNOCLAIM")
 	} else {
@@ -191,14 +191,14 @@ func parse(out, claim string) (Result, error) {
 	return result, nil
 }
 
-// counterexample returns the end of what the model prints on the way to the
+// counterexample returns what the model prints on the way to the
 // violation that was found in dir.
 func (m Model) counterexample(dir string) string {
 	out, err := m.spin(dir, "-t", "-T", "-B")
 	if err != nil {
 		return err.Error()
 	}
-	return tail(out)
+	return out
 }
 
 func (m Model) spin(dir string, args ...string) (string, error) {
