@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacsnode"
+)
+
+// flags holds those that several commands share.
+type flags struct {
+	rpc, data, registrations string
+	needsNode                bool
+}
+
+func (f *flags) addRPC(cmd *cobra.Command) {
+	f.needsNode = true
+	cmd.Flags().StringVar(&f.rpc, "rpc", "", "base `URL` of the Demos node (or DEMOS_RPC)")
+}
+
+func (f *flags) addData(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.data, "data", "", "`DIR` that holds the index (or DACS_DIRECTORY_DATA)")
+}
+
+func (f *flags) addRegistrations(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.registrations, "registrations", "", "`FILE` with a JSON array of registrations to merge by claim")
+}
+
+// node returns the node's address, checked.
+func (f *flags) node() (string, error) {
+	rpc := cmp.Or(f.rpc, os.Getenv("DEMOS_RPC"))
+	if rpc == "" {
+		return "", usageError{errors.New("name the node with --rpc or DEMOS_RPC: there is no default")}
+	}
+	if _, err := dacsnode.New(rpc, nil); err != nil {
+		return "", usageError{err}
+	}
+	return rpc, nil
+}
+
+// open opens the indexer that the flags and the environment describe.
+func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
+	cfg, err := dacsindex.FromEnv(os.Getenv)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	if cfg.RPC = ""; f.needsNode {
+		if cfg.RPC, err = f.node(); err != nil {
+			return nil, err
+		}
+	}
+	if cfg.Dir = cmp.Or(f.data, cfg.Dir); cfg.Dir == "" {
+		return nil, usageError{errors.New("name the data directory with --data or DACS_DIRECTORY_DATA")}
+	}
+	var registrations []any
+	if f.registrations != "" {
+		file, err := os.ReadFile(f.registrations)
+		if err != nil {
+			return nil, err
+		}
+		if registrations, err = dacsindex.ParseRegistrations(file); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.registrations, err)
+		}
+	}
+
+	ix, err := dacsindex.Open(cfg)
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := ix.Merge(ctx, registrations...)
+	if err != nil {
+		ix.Close()
+		return nil, err
+	}
+	for _, warning := range warnings {
+		fmt.Fprintf(os.Stderr, "dacs-indexer: warning: %s: %v\n", f.registrations, warning)
+	}
+	return ix, nil
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func indexCommand() *cobra.Command {
+	var f flags
+	cmd := &cobra.Command{
+		Use:   "index --rpc URL --data DIR",
+		Short: "Make one pass, then exit",
+		Args:  cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			ix, err := f.open(ctx)
+			if err != nil {
+				return err
+			}
+			defer ix.Close()
+			r, err := ix.Pass(ctx)
+			if err != nil {
+				return fmt.Errorf("the pass failed, and the catalog is as it was: %w", err)
+			}
+			fmt.Printf("scanned to transaction %d of %d: transactions %d, programs read %d, unreadable %d, sellers %d\n",
+				r.ScannedTo, r.Tip, r.Txs, r.Observed, r.Failed, r.Sellers)
+			if r.Reset {
+				fmt.Fprintln(os.Stderr, "The chain was reset, so the index was emptied first.")
+			}
+			if r.OmittedSellers+r.OmittedBindings > 0 {
+				fmt.Fprintf(os.Stderr, "Left out as invalid: registrations %d, registered bindings %d.\n", r.OmittedSellers, r.OmittedBindings)
+			}
+			if r.Behind {
+				fmt.Fprintln(os.Stderr, "The pass stopped at DACS_SCAN_MAX_TXS. The next one goes on from there.")
+			}
+			return nil
+		}),
+	}
+	f.addRPC(cmd)
+	f.addData(cmd)
+	f.addRegistrations(cmd)
+	return cmd
+}
+
+func importCommand() *cobra.Command {
+	var f flags
+	cmd := &cobra.Command{
+		Use:   "import --data DIR FILE",
+		Short: "Load the upstream indexer's directory.sqlite",
+		Long: `Load the upstream indexer's directory.sqlite, at schema 8, 9 or 10, into a new
+data directory. Stop that indexer first. Its file is not changed, and an import
+that was interrupted can be run again.`,
+		Args: cobra.ExactArgs(1),
+		RunE: action(func(ctx context.Context, args []string) error {
+			if _, err := os.Stat(args[0]); err != nil {
+				return err
+			}
+			ix, err := f.open(ctx)
+			if err != nil {
+				return err
+			}
+			defer ix.Close()
+			r, err := ix.Import(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			if r.Repeated {
+				fmt.Println("this file is imported already")
+				return nil
+			}
+			fmt.Printf("imported schema %d at transaction %d: artifacts %d, sellers %d, registrations %d, ill-typed entries dropped %d\n",
+				r.Schema, r.Cursor, r.Artifacts, r.Sellers, r.Registrations, r.Dropped)
+			fmt.Fprintln(os.Stderr, "The next passes replay the chain from its start. Until they have, the imported catalog is served.")
+			return nil
+		}),
+	}
+	f.addData(cmd)
+	return cmd
+}

@@ -1,0 +1,133 @@
+-- The index, format 1. Times are Unix milliseconds; owners and program names
+-- are in canonical form.
+
+CREATE TABLE state (
+	cursor             INTEGER NOT NULL DEFAULT 0,  -- the highest transaction scanned
+	chain_tip          INTEGER,                     -- as the last completed pass saw it
+	cursor_advanced_at INTEGER,
+	behind             INTEGER NOT NULL DEFAULT 0,  -- the last pass stopped at its limit
+	scan_version       INTEGER NOT NULL DEFAULT 10, -- upstream's numbering
+	replay_cursor      INTEGER,                     -- null unless a replay is under way
+	seen               INTEGER NOT NULL DEFAULT 0,  -- the last value of artifacts.seen
+	generation         INTEGER NOT NULL DEFAULT 0,  -- of the catalog
+	generated_at       INTEGER NOT NULL DEFAULT 0,
+	imported           TEXT NOT NULL DEFAULT '',    -- the digest of the imported file
+	migrating          INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO state DEFAULT VALUES;
+
+-- One row for each locator that the chain has mentioned. The columns up to
+-- "seen" describe its last successful read, and the rest its retries.
+CREATE TABLE artifacts (
+	locator         TEXT PRIMARY KEY,
+	kind            TEXT NOT NULL DEFAULT 'unknown',
+	profile         TEXT NOT NULL DEFAULT 'unknown',
+	owner           TEXT,
+	name            TEXT,
+	content_hash    TEXT,
+	job_id          TEXT,    -- of a bundle
+	role            TEXT,    -- of a bundle: buyer or seller
+	seen            INTEGER, -- the order of discovery
+	observed_at     INTEGER NOT NULL,
+	status          TEXT NOT NULL, -- observed, retry or dead-letter
+	error_code      TEXT,
+	retry_count     INTEGER NOT NULL DEFAULT 0,
+	rejection_count INTEGER NOT NULL DEFAULT 0,
+	next_retry_at   INTEGER,
+	deferred_at     INTEGER
+) WITHOUT ROWID;
+CREATE INDEX artifacts_listings ON artifacts (seen, locator, owner) WHERE kind = 'listing';
+CREATE INDEX artifacts_copies ON artifacts (role, owner, job_id, locator) WHERE role IS NOT NULL;
+CREATE INDEX artifacts_transient ON artifacts (next_retry_at, locator) WHERE status = 'retry' AND rejection_count = 0;
+CREATE INDEX artifacts_scheduled ON artifacts (next_retry_at, locator) WHERE rejection_count > 0 AND deferred_at IS NULL;
+CREATE INDEX artifacts_waiting ON artifacts (deferred_at, locator) WHERE deferred_at IS NOT NULL;
+
+-- A null locator marks a duplicate, for good.
+CREATE TABLE programs (
+	owner TEXT NOT NULL, name TEXT NOT NULL, locator TEXT,
+	PRIMARY KEY (owner, name)
+) WITHOUT ROWID;
+
+CREATE TABLE revocation_candidates (
+	listing_hash TEXT NOT NULL,
+	locator      TEXT NOT NULL,
+	owner        TEXT NOT NULL,
+	value_hash   TEXT NOT NULL, -- of the whole value, signature included
+	seq          INTEGER NOT NULL,
+	state        TEXT NOT NULL, -- pending, rejected or verified
+	PRIMARY KEY (listing_hash, locator)
+) WITHOUT ROWID;
+CREATE INDEX candidates_seq ON revocation_candidates (seq);
+CREATE INDEX candidates_pending ON revocation_candidates (listing_hash, seq) WHERE state = 'pending';
+CREATE INDEX candidates_pending_by_owner ON revocation_candidates (listing_hash, owner, seq) WHERE state = 'pending';
+
+-- Verified revocations. Only a chain reset deletes a row.
+CREATE TABLE revocations (
+	listing_hash TEXT PRIMARY KEY, locator TEXT NOT NULL, marker_hash TEXT NOT NULL
+) WITHOUT ROWID;
+
+-- An imported queue, until the migration moves it into revocation_candidates.
+CREATE TABLE imported_candidates (position INTEGER PRIMARY KEY, listing_hash TEXT NOT NULL, locator TEXT NOT NULL);
+
+CREATE TABLE bindings (
+	job_id TEXT NOT NULL, role TEXT NOT NULL, signer TEXT NOT NULL,
+	bundle_hash TEXT NOT NULL, locator TEXT NOT NULL, content_hash TEXT NOT NULL,
+	json TEXT NOT NULL,
+	PRIMARY KEY (job_id, role, signer, bundle_hash, locator, content_hash)
+);
+CREATE TABLE binding_overflow (
+	job_id TEXT NOT NULL, role TEXT NOT NULL, signer TEXT NOT NULL,
+	PRIMARY KEY (job_id, role, signer)
+) WITHOUT ROWID;
+
+-- Scanned deals, as the last pass derived them. An empty seller is unknown.
+CREATE TABLE deals (
+	job_id TEXT NOT NULL, buyer TEXT NOT NULL, seller TEXT NOT NULL, rail TEXT NOT NULL,
+	buyer_ref TEXT NOT NULL, seller_ref TEXT NOT NULL,
+	PRIMARY KEY (job_id, buyer)
+);
+
+-- The catalog. A pass writes the next generation beside the last, which it
+-- consults when the node is unavailable, and deletes the last before it commits.
+CREATE TABLE catalog_sellers (
+	position INTEGER PRIMARY KEY, claim TEXT NOT NULL UNIQUE, display_name TEXT NOT NULL,
+	discovered INTEGER NOT NULL, owner_registered INTEGER NOT NULL
+);
+CREATE TABLE catalog_listings (
+	generation INTEGER NOT NULL, position INTEGER NOT NULL, record TEXT NOT NULL, locator TEXT NOT NULL,
+	signer TEXT NOT NULL, not_after REAL, json TEXT NOT NULL, identity TEXT NOT NULL,
+	PRIMARY KEY (generation, locator)
+);
+CREATE TABLE catalog_deals (
+	generation INTEGER NOT NULL, position INTEGER NOT NULL, record TEXT NOT NULL,
+	job_id TEXT NOT NULL, buyer TEXT NOT NULL, json TEXT NOT NULL, evidence TEXT NOT NULL,
+	PRIMARY KEY (generation, position)
+);
+CREATE INDEX catalog_deals_by_job ON catalog_deals (job_id, buyer, record);
+
+CREATE TABLE dead_letters (
+	locator TEXT PRIMARY KEY, kind TEXT NOT NULL, error_code TEXT NOT NULL,
+	attempts INTEGER NOT NULL, first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX dead_letters_recent ON dead_letters (last_seen_at DESC, locator);
+
+CREATE TABLE artifact_failure_history (
+	locator TEXT PRIMARY KEY,
+	first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL, observations INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX failure_history_recent ON artifact_failure_history (last_seen_at, locator);
+
+CREATE TABLE listing_rejections (
+	locator TEXT NOT NULL, registration_claim TEXT NOT NULL, reason_code TEXT NOT NULL,
+	occurrences INTEGER NOT NULL, first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL,
+	PRIMARY KEY (locator, registration_claim)
+) WITHOUT ROWID;
+
+CREATE TABLE scan_runs (
+	id INTEGER PRIMARY KEY, started_at INTEGER NOT NULL, finished_at INTEGER,
+	from_tx INTEGER NOT NULL, to_tx INTEGER, chain_tip INTEGER,
+	txs_scanned INTEGER NOT NULL DEFAULT 0, artifacts_observed INTEGER NOT NULL DEFAULT 0, rejected INTEGER NOT NULL DEFAULT 0,
+	omitted_sellers INTEGER NOT NULL DEFAULT 0, omitted_bindings INTEGER NOT NULL DEFAULT 0, omitted_deals INTEGER NOT NULL DEFAULT 0,
+	status TEXT NOT NULL, -- running, complete or failed
+	error TEXT
+);
