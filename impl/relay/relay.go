@@ -24,6 +24,9 @@ import (
 type Options struct {
 	// TrustedProxies are the addresses whose X-Forwarded-For is believed.
 	TrustedProxies []netip.Prefix
+	// TrustedHiveRelays are the transport keys of HiveRelay relays whose
+	// records are replicated, when they come through a trusted proxy.
+	TrustedHiveRelays []wire.PublicKey
 	// Limits are [wire.DefaultLimits] if zero. MaxPageBytes and MaxSources are
 	// only advertised here: give them to the directory with its options.
 	Limits wire.Limits
