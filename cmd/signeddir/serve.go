@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/config"
+	"github.com/signeddir/signeddir/internal/logcap"
+)
+
+type serveFlags struct {
+	config, data, listen string
+	tlsCert, tlsKey      string
+	peers                []string
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a relay",
+		Long: `Run a relay until SIGTERM or Ctrl-C. Without --config it is enabled, on the
+default settings. With --config the file decides, so it must say
+{"signedDirectory": {"enabled": true}}.`,
+		Example: `  signeddir serve
+  signeddir serve --config config.json --data /var/lib/signeddir --peer https://relay.example
+  signeddir serve --listen :443 --tls-cert fullchain.pem --tls-key privkey.pem`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              action(func(ctx context.Context, _ []string) error { return f.serve(ctx) }),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.config, "config", "", "JSON `FILE` with a signedDirectory object")
+	flags.StringVar(&f.data, "data", "signeddir-data", "`DIR` for the records, created if need be")
+	flags.StringVar(&f.listen, "listen", defaultListen, "`HOST:PORT` to listen on; port 0 picks a free one")
+	flags.StringArrayVar(&f.peers, "peer", nil, "base `URL` of a relay to follow (repeatable; replaces the config's peers)")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	_ = cmd.MarkFlagFilename("config", "json")
+	_ = cmd.MarkFlagDirname("data")
+	return cmd
+}
+
+func (f serveFlags) serve(ctx context.Context) (err error) {
+	c := config.Default()
+	c.Settings.Enabled = true
+	if f.config != "" {
+		if c, err = config.Load(f.config); err != nil {
+			return err
+		}
+	}
+	if f.peers != nil {
+		c.Peers = f.peers
+	}
+	handler := logcap.New(slog.NewTextHandler(os.Stderr, nil))
+	defer handler.Flush()
+	log := slog.New(handler)
+
+	scheme, secure := "http", (*tls.Config)(nil)
+	if f.tlsCert != "" {
+		pair, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+		if err != nil {
+			return err
+		}
+		scheme, secure = "https", &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+
+	// Listening comes first: a start that fails there has changed nothing.
+	listener, err := listen(f.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	d, err := impl.Open(f.data, c.Settings, impl.WithLogger(log),
+		impl.WithMaxPageBytes(c.Limits.MaxPageBytes), impl.WithMaxSources(c.Limits.MaxSources))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, d.Close()); err == nil {
+			log.Info("stopped")
+		}
+	}()
+	options := relay.Options{TrustedProxies: c.TrustedProxies, TrustedHiveRelays: c.TrustedHiveRelays, Limits: c.Limits, Logger: log}
+	r, err := relay.New(d, options)
+	if err != nil {
+		return err
+	}
+	if !c.Settings.Enabled {
+		log.Warn("the directory is disabled, and refuses every request; set signedDirectory.enabled to true", "config", f.config)
+	}
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "data", f.data, "records", d.Stats().Records, "version", version())
+	return r.Serve(ctx, listener, secure)
+}
+
+func listen(address string) (net.Listener, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, usageError{fmt.Errorf("--listen wants HOST:PORT, such as %s, not %q", defaultListen, address)}
+	}
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what uses it, or choose another with --listen", address)
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, e.Err)
+	}
+	return listener, err
+}
