@@ -1,0 +1,137 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/wire"
+)
+
+const (
+	logInterval = time.Minute // between two lines of one kind about one peer
+	maxErrorLen = 300         // characters; an error may quote the peer
+)
+
+// A report is what the operator is told about one peer, in Status and in the
+// log. Only read may be called from outside the follower's goroutine.
+type report struct {
+	log   *slog.Logger
+	lines map[string]*line // by message, and those are constants
+
+	mu         sync.Mutex // guards the fields below
+	status     wire.PeerStatus
+	down       string // why there is no link; empty while there is one
+	misconduct string // the last invalid thing that the peer sent
+}
+
+// A line is the history of one kind of log line.
+type line struct {
+	written time.Time
+	omitted int64
+}
+
+func newReport(url string, log *slog.Logger) *report {
+	return &report{log: log.With("peer", url), lines: map[string]*line{}, status: wire.PeerStatus{URL: url}}
+}
+
+func (r *report) read() wire.PeerStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.status
+	status.LastError = cmp.Or(r.down, r.misconduct)
+	return status
+}
+
+func (r *report) update(change func(*wire.PeerStatus)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.status)
+}
+
+// say logs a line, unless one like it was logged within logInterval.
+func (r *report) say(level slog.Level, message string, args ...any) {
+	if last := r.lines[message]; last != nil {
+		if time.Since(last.written) < logInterval {
+			last.omitted++
+			return
+		}
+		if last.omitted > 0 {
+			args = append(args, "omitted", last.omitted)
+		}
+	}
+	r.lines[message] = &line{written: time.Now()}
+	r.log.Log(context.Background(), level, message, args...)
+}
+
+func safe(err error) string { return printable.Cut(err.Error(), maxErrorLen) }
+
+// heard notes a feed that arrived when this relay's clock read now.
+func (r *report) heard(feed *wire.Feed, now int64) {
+	var was bool
+	r.update(func(s *wire.PeerStatus) {
+		was, s.Connected, r.down = s.Connected, true, ""
+		s.Received += int64(len(feed.Events))
+		if len(feed.Events) == 0 || feed.Behind == 0 { // The rest may have waited in buffers.
+			s.ClockOffsetSeconds = feed.Now - now
+		}
+		if !was {
+			s.Behind = feed.Behind
+		}
+	})
+	if !was {
+		r.say(slog.LevelInfo, "following a peer", "behind", feed.Behind, "clockOffsetSeconds", feed.Now-now)
+	}
+}
+
+func (r *report) judged(results []wire.Result) {
+	r.update(func(s *wire.PeerStatus) {
+		for i := range results {
+			if results[i].Status == wire.Stored {
+				s.Stored++
+			}
+		}
+	})
+}
+
+func (r *report) behind(n int64) { r.update(func(s *wire.PeerStatus) { s.Behind = n }) }
+
+func (r *report) deferred(seconds int64) {
+	r.update(func(s *wire.PeerStatus) { s.Deferred++ })
+	r.say(slog.LevelWarn, "a peer's record is ahead of this clock, and will be taken later; check both clocks", "aheadSeconds", seconds)
+}
+
+func (r *report) tooLarge(size int) {
+	r.say(slog.LevelWarn, "a peer's record is longer than this relay's maxEntryBytes, and is left out", "bytes", size)
+}
+
+func (r *report) jumped() {
+	r.say(slog.LevelWarn, "a peer's clock jumped; its feed is read again from the start")
+}
+
+func (r *report) invalid(err error) {
+	text := safe(err)
+	r.update(func(s *wire.PeerStatus) { s.Invalid, r.misconduct = s.Invalid+1, text })
+	r.say(slog.LevelWarn, "a peer sent something invalid", "error", text)
+}
+
+func (r *report) failed(err error) {
+	text := safe(err)
+	r.update(func(s *wire.PeerStatus) { s.Connected, r.down = false, text })
+	r.say(slog.LevelWarn, "no link to a peer; trying again", "error", text)
+}
+
+// stopped notes the end of following: for a reason, or else by Close.
+func (r *report) stopped(reason error) {
+	r.update(func(s *wire.PeerStatus) {
+		if s.Connected = false; reason != nil {
+			r.down = safe(reason)
+		}
+	})
+	if reason != nil {
+		r.say(slog.LevelWarn, "stopped following a peer", "reason", safe(reason))
+	}
+}
