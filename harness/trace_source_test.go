@@ -25,11 +25,13 @@ type traceSource struct {
 	seed         int
 }
 
+// Seed 33 has a page that ends at a hidden record (LIST-3), and seed 11 a source
+// that enters the table with shared attempts (RATE-4). Few seeds do.
 var traceSources = []traceSource{
 	{"one-per-author", "AUTHORS=4 TOTAL=2 TTL=1 TOLERANCE=2 FLAWS", 1},
 	{"two-per-author", "AUTHORS=3 PER_AUTHOR=2 TOTAL=4 TTL=3 TOLERANCE=3", 1},
-	{"clock-jumps", "AUTHORS=3 PER_AUTHOR=2 TOTAL=3 TTL=2 TOLERANCE=2 JUMPS", 1},
-	{"quota", "AUTHORS=3 TOTAL=2 TTL=2 TOLERANCE=3 RATE=2 SOURCES=3 TABLE=1 JUMPS", 1},
+	{"clock-jumps", "AUTHORS=3 PER_AUTHOR=2 TOTAL=3 TTL=2 TOLERANCE=2 JUMPS", 33},
+	{"quota", "AUTHORS=3 TOTAL=2 TTL=2 TOLERANCE=3 RATE=2 SOURCES=3 TABLE=1 JUMPS", 11},
 }
 
 func (s traceSource) simulate(t *testing.T, seed, steps int) string {
