@@ -11,7 +11,8 @@ import (
 const rememberedEpochs = 1000
 
 // epochs turns positions into cursors and back (FEED-4). A cursor is the name
-// of the run that issued it, a dot, and a position. It is fixed after Open.
+// of the run that issued it, a position, and the feed's head at that time, with
+// dots between. It is fixed after Open.
 type epochs struct {
 	name string
 	ends map[string]uint64 // the feed's head when each earlier run ended
@@ -33,21 +34,23 @@ func nextEpoch(past []epoch, head uint64) (epochs, []epoch) {
 	return e, all
 }
 
-func (e *epochs) cursor(position uint64) string {
-	return e.name + "." + strconv.FormatUint(position, 10)
+// cursor stands at position, for a reader of the feed that ended at head.
+func (e *epochs) cursor(position, head uint64) string {
+	return e.name + "." + strconv.FormatUint(position, 10) + "." + strconv.FormatUint(head, 10)
 }
 
-// position returns where the cursor's holder stands in this feed. A cursor from
-// beyond the end of its epoch comes from a history that a restore undid.
+// position returns where the cursor's holder stands in this feed. One that saw
+// more than this store kept of its epoch starts again: the writes that a restore
+// undid may have replaced records before its position, which are now back.
 func (e *epochs) position(cursor string, head uint64) uint64 {
-	name, number, _ := strings.Cut(cursor, ".")
-	position, err := strconv.ParseUint(number, 10, 64)
-	switch {
-	case err != nil:
-		return 0
-	case name != e.name:
-		return min(position, e.ends[name])
-	case position > head:
+	name, numbers, _ := strings.Cut(cursor, ".")
+	first, second, _ := strings.Cut(numbers, ".")
+	position, errPosition := strconv.ParseUint(first, 10, 64)
+	seen, errSeen := strconv.ParseUint(second, 10, 64)
+	if name != e.name {
+		head = e.ends[name]
+	}
+	if errPosition != nil || errSeen != nil || position > seen || seen > head {
 		return 0
 	}
 	return position

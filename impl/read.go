@@ -22,14 +22,16 @@ func (d *Directory) List(ctx context.Context, q wire.Query) (wire.Page, error) {
 	}
 	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 	var s stretch
+	var head uint64
 	records, err := d.read(ctx, func(now int64) []*entry {
-		s = d.scan(now, d.epochs.position(q.Cursor, d.feed.head), q.Since, room)
+		head = d.feed.head
+		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, room)
 		return s.entries
 	})
 	if err != nil {
 		return wire.Page{}, err
 	}
-	return wire.Page{Records: records, Cursor: d.epochs.cursor(s.end), More: s.more}, nil
+	return wire.Page{Records: records, Cursor: d.epochs.cursor(s.end, head), More: s.more}, nil
 }
 
 func (d *Directory) checkRead(ctx context.Context, q wire.Query) error {

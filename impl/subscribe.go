@@ -40,7 +40,7 @@ func (s *Subscription) Mark() wire.Feed {
 }
 
 func (s *Subscription) feed(now int64, head uint64) wire.Feed {
-	return wire.Feed{Cursor: s.d.epochs.cursor(s.position), Behind: int64(head - s.position), Now: now, Epoch: s.d.epochs.name}
+	return wire.Feed{Cursor: s.d.epochs.cursor(s.position, head), Behind: int64(head - s.position), Now: now, Epoch: s.d.epochs.name}
 }
 
 // Poll returns the next events, or none if there are none yet. After an error,
@@ -61,7 +61,7 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	feed := s.feed(at, head)
 	feed.Events = make([]wire.Event, len(records))
 	for i, r := range records {
-		feed.Events[i] = wire.Event{Cursor: d.epochs.cursor(next.entries[i].Position), Record: r}
+		feed.Events[i] = wire.Event{Cursor: d.epochs.cursor(next.entries[i].Position, head), Record: r}
 	}
 	return feed, nil
 }
