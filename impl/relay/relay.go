@@ -1,5 +1,5 @@
 // Package relay serves a directory over HTTP and WebSocket: the routes of
-// SPEC.md, sections 9 and 10, and /metrics.
+// SPEC.md, sections 9 and 10 and annex B, and /metrics.
 //
 // Call [New], and then either [Relay.Serve] on a listener, or mount the Relay
 // in a server of your own and call [Relay.Close] before closing the directory.
@@ -25,8 +25,11 @@ type Options struct {
 	// TrustedProxies are the addresses whose X-Forwarded-For is believed.
 	TrustedProxies []netip.Prefix
 	// TrustedHiveRelays are the transport keys of HiveRelay relays whose
-	// records are replicated, when they come through a trusted proxy.
+	// records are replicated, when one of TrustedBridges connects them.
 	TrustedHiveRelays []wire.PublicKey
+	// TrustedBridges are the keys of the operator's hyperswarm-bridge programs.
+	// A bridge's address must be in TrustedProxies as well.
+	TrustedBridges []wire.PublicKey
 	// Limits are [wire.DefaultLimits] if zero. MaxPageBytes and MaxSources are
 	// only advertised here: give them to the directory with its options.
 	Limits wire.Limits
@@ -47,6 +50,8 @@ type Relay struct {
 	// not yet known. No client can hold a place: it covers no network I/O.
 	building chan struct{}
 	unread   unread
+
+	hivePeers []*hivePeer
 
 	closing  context.Context
 	stop     context.CancelFunc
@@ -71,8 +76,10 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 		building:      make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16)),
 	}
 	r.closing, r.stop = context.WithCancel(context.Background())
+	r.addHivePeers()
 
 	r.handle("GET /v1/ws", r.serveWebSocket)
+	r.handle("GET /hiverelay", r.serveHiveRelay)
 	r.handle("GET /v1/subscribe", r.serveEvents)
 	r.handle("POST /v1/records", r.call(r.parsePublish))
 	r.handle("GET /v1/records", r.call(parseList))
