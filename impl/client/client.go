@@ -3,7 +3,7 @@
 // Call [New] with a relay's URL. A seller then calls [Client.Update]; a buyer
 // calls [Client.List], [Client.Get] or [Client.Subscribe]. Every record that
 // they return has passed the [Verifier], which also works offline. A relay can
-// still omit or delay records.
+// still omit or delay records, so a [Group] does the same on several at once.
 //
 // A relay's refusal is a [*wire.Refusal], and its text is safe to print.
 package client
@@ -37,6 +37,10 @@ type Options struct {
 	MaxListRecords int
 	MaxListBytes   int64
 	MaxListTime    time.Duration
+
+	// Grace is how long [Group.Watch] gives each relay to have a record that
+	// another sent. It is 5 seconds if zero.
+	Grace time.Duration
 }
 
 // A Client talks to one relay. It connects when it first needs to, and again
@@ -65,6 +69,7 @@ func New(url string, o Options) (*Client, error) {
 	o.MaxListRecords = cmp.Or(o.MaxListRecords, 2_000_000)
 	o.MaxListBytes = cmp.Or(o.MaxListBytes, 1<<30)
 	o.MaxListTime = cmp.Or(o.MaxListTime, 10*time.Minute)
+	o.Grace = cmp.Or(o.Grace, 5*time.Second)
 	return &Client{endpoint: endpoint, options: o, dialing: make(chan struct{}, 1)}, nil
 }
 

@@ -136,10 +136,14 @@ func receive(conn *link.Conn, within time.Duration) (wire.Reply, error) {
 	}
 	reply.Result.Status = wire.Status(printable.Cut(string(reply.Result.Status), 40))
 	reply.Result.Message = printable.Cut(reply.Result.Message, 400)
-	if reply.ID == 0 { // It could not read some request, and cannot say which.
-		return wire.Reply{}, &wire.Refusal{Result: reply.Result}
+	switch {
+	case reply.ID != 0:
+		return reply, nil
+	case reply.Type != wire.TypeResult || reply.Result.Status.OK():
+		return wire.Reply{}, errors.New("it sent a reply to no request")
 	}
-	return reply, nil
+	// It could not read some request, and cannot say which.
+	return wire.Reply{}, reply.Result.Err()
 }
 
 func lost(err error) error {

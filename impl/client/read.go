@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/signeddir/signeddir/wire"
 )
@@ -38,7 +39,7 @@ func (c *Client) List(ctx context.Context, since int64) (Listing, error) {
 }
 
 // pages gives each page to the function, within the bounds of CLI-2.
-func (c *Client) pages(ctx context.Context, since int64, each func(wire.Page)) error {
+func (c *Client) pages(ctx context.Context, since int64, take func(wire.Page)) error {
 	const (
 		limit = 1000
 		// A page counts as at least this many records, or a relay could send
@@ -62,7 +63,7 @@ func (c *Client) pages(ctx context.Context, since int64, each func(wire.Page)) e
 			page.Records[i].Payload = bytes.Clone(r.Payload)
 			payloads += int64(len(r.Payload))
 		}
-		each(page)
+		take(page)
 		records += max(len(page.Records), leastCharge)
 
 		var fault string
@@ -114,13 +115,15 @@ func precedence(a, b wire.Record) int {
 	if order := cmp.Compare(b.Timestamp, a.Timestamp); order != 0 {
 		return order
 	}
-	x, y := a.Digest(), b.Digest()
-	return bytes.Compare(x[:], y[:])
+	if bytes.Equal(a.Payload, b.Payload) { // The usual tie, and cheaper than two digests.
+		return 0
+	}
+	return markOf(a).compare(markOf(b))
 }
 
 // newest keeps, in their order, the records that a directory would: one for each
 // author and timestamp, and each author's newest few. It asks how few only if
-// some author has several.
+// some author has several timestamps.
 func newest(records []wire.Record, few func() int64) []wire.Record {
 	byAuthor := make(map[wire.PublicKey][]int, len(records))
 	for i, r := range records {
@@ -129,12 +132,15 @@ func newest(records []wire.Record, few func() int64) []wire.Record {
 	if len(byAuthor) == len(records) {
 		return records
 	}
-	most := few()
+	few = sync.OnceValue(few)
 	keep := make([]bool, len(records))
 	for _, own := range byAuthor {
 		slices.SortStableFunc(own, func(i, j int) int { return precedence(records[i], records[j]) })
 		own = slices.CompactFunc(own, func(i, j int) bool { return records[i].Timestamp == records[j].Timestamp })
-		for _, i := range own[:min(int64(len(own)), most)] {
+		if len(own) > 1 {
+			own = own[:min(int64(len(own)), few())]
+		}
+		for _, i := range own {
 			keep[i] = true
 		}
 	}

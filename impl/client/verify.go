@@ -39,7 +39,8 @@ type Verifier struct {
 	Now func() time.Time
 	// Validate, if not nil, judges each record that passed the other checks. A
 	// signature shows only which key signed, so this is where a buyer says what
-	// a real offer is. It is never called concurrently by one call of a Client.
+	// a real offer is. It is never called concurrently by one call of a Client,
+	// or by a Group.
 	Validate func(wire.Record) error
 }
 
@@ -58,12 +59,16 @@ func (v Verifier) now() time.Time {
 	return v.Now()
 }
 
+func (v Verifier) toleranceSeconds() int64 {
+	return max(int64(cmp.Or(v.Tolerance, time.Minute)/time.Second), 1)
+}
+
 func (v Verifier) checkSigned(r wire.Record) error {
-	ttl, tolerance := cmp.Or(v.TTL, 24*time.Hour), cmp.Or(v.Tolerance, time.Minute)
+	ttl := cmp.Or(v.TTL, 24*time.Hour)
 	switch age := v.now().Unix() - r.Timestamp; {
 	case age > int64(ttl/time.Second):
 		return fmt.Errorf("%w: signed %d s ago, and the limit is %d s", ErrExpired, age, ttl/time.Second)
-	case -age >= int64(tolerance/time.Second):
+	case -age >= v.toleranceSeconds():
 		return fmt.Errorf("%w: signed %d s ahead of this clock", ErrAhead, -age)
 	}
 	if v.Validate != nil {
