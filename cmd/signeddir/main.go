@@ -40,7 +40,8 @@ is 0 on success, 1 on a refusal or failure, and 2 on wrong usage.`,
 		SilenceErrors: true,
 		RunE:          func(*cobra.Command, []string) error { return errors.New("name a command, such as serve or list") },
 	}
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), listCommand(), getCommand(),
+		watchCommand(), verifyCommand(), importCommand(), statusCommand())
 
 	cmd, err := root.ExecuteC()
 	switch {

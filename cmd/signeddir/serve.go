@@ -13,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/impl/replica"
 	"github.com/signeddir/signeddir/internal/config"
 	"github.com/signeddir/signeddir/internal/logcap"
 )
@@ -35,7 +37,7 @@ default settings. With --config the file decides, so it must say
 		Example: `  signeddir serve
   signeddir serve --config config.json --data /var/lib/signeddir --peer https://relay.example
   signeddir serve --listen :443 --tls-cert fullchain.pem --tls-key privkey.pem`,
-		Args:              cobra.NoArgs,
+		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              action(func(ctx context.Context, _ []string) error { return f.serve(ctx) }),
 	}
@@ -49,6 +51,7 @@ default settings. With --config the file decides, so it must say
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	_ = cmd.MarkFlagFilename("config", "json")
 	_ = cmd.MarkFlagDirname("data")
+	noFiles(cmd, "listen", "peer")
 	return cmd
 }
 
@@ -63,17 +66,23 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 	if f.peers != nil {
 		c.Peers = f.peers
 	}
+	for _, url := range c.Peers { // before the data folder is touched
+		if _, err := client.New(url, client.Options{}); err != nil && f.peers != nil {
+			return usageError{fmt.Errorf("--peer: %w", err)}
+		} else if err != nil {
+			return fmt.Errorf("config %s: signedDirectory.peers: %w", f.config, err)
+		}
+	}
 	handler := logcap.New(slog.NewTextHandler(os.Stderr, nil))
 	defer handler.Flush()
 	log := slog.New(handler)
 
 	scheme, secure := "http", (*tls.Config)(nil)
 	if f.tlsCert != "" {
-		pair, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
-		if err != nil {
+		if secure, err = config.LoadTLS(f.tlsCert, f.tlsKey, log); err != nil {
 			return err
 		}
-		scheme, secure = "https", &tls.Config{Certificates: []tls.Certificate{pair}}
+		scheme = "https"
 	}
 	ctx, stop := untilSignal(ctx)
 	defer stop()
@@ -94,8 +103,18 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 			log.Info("stopped")
 		}
 	}()
-	options := relay.Options{TrustedProxies: c.TrustedProxies, TrustedHiveRelays: c.TrustedHiveRelays, Limits: c.Limits, Logger: log}
-	r, err := relay.New(d, options)
+	follower, err := replica.Start(d, c.Peers, replica.Options{Logger: log})
+	if err != nil {
+		return err
+	}
+	defer follower.Close()
+	r, err := relay.New(d, relay.Options{
+		TrustedProxies:    c.TrustedProxies,
+		TrustedHiveRelays: c.TrustedHiveRelays,
+		Limits:            c.Limits,
+		Peers:             follower.Status,
+		Logger:            log,
+	})
 	if err != nil {
 		return err
 	}
