@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 
+	"github.com/coder/websocket"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/signeddir/signeddir/impl/internal/link"
@@ -59,7 +61,7 @@ func (in *inbox) fill(ctx context.Context, conn *link.Conn) error {
 	for {
 		data, err := conn.Receive(link.Bounds{MaxBytes: maxMessageBytes})
 		if err != nil && !errors.Is(err, link.ErrText) {
-			return fmt.Errorf("the link broke: %w", err)
+			return broken(err)
 		}
 		m := message{fault: err, size: int64(min(cap(data), inboxBytes))}
 		if err := in.room.Acquire(ctx, m.size); err != nil {
@@ -91,4 +93,18 @@ func (in *inbox) release(batch []message) {
 	for i := range batch {
 		in.room.Release(batch[i].size)
 	}
+}
+
+// broken says why a link ended, without the layers of wording around the cause.
+func broken(err error) error {
+	if closing, ok := errors.AsType[websocket.CloseError](err); ok {
+		return fmt.Errorf("the peer closed the link: %s (code %d)", closing.Reason, int(closing.Code))
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the peer dropped the link")
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return fmt.Errorf("the link broke: %w", err)
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -37,9 +38,14 @@ func (p *place) ripe(now int64) bool {
 	return p.due != 0 && now >= p.due || !p.retry.IsZero() && !time.Now().Before(p.retry)
 }
 
-// jumpSlack is how far a peer's clock may seem to leap without having jumped.
-// Messages that wait in buffers make it seem to lag, and then to leap.
-const jumpSlack = 60
+const (
+	// jumpSlack is how far, in seconds, a peer's clock may seem to leap without
+	// having jumped. Messages that wait in buffers make it lag, and then leap.
+	jumpSlack = 60
+	// maxStepsBack is how many steps back are remembered. Forgetting one can
+	// lose the records that it hid.
+	maxStepsBack = 8
+)
 
 // A peerClock notices the jumps of a peer's clock. While that clock is wrong,
 // the peer's subscriptions pass over records that it hides or takes for expired
@@ -47,19 +53,33 @@ const jumpSlack = 60
 type peerClock struct {
 	last   int64 // the peer's latest reading
 	seen   time.Time
-	regain int64 // the reading before the last step back: past it, nothing is hidden
-	jumped bool  // since the feed was last read from the start
+	regain []int64   // the reading before each step back: past it, what that step hid is visible
+	jumped bool      // since the feed was last read from the start
+	heeded time.Time // when a jump last caused that
 }
 
 func (c *peerClock) observe(now int64) {
 	switch {
 	case c.seen.IsZero():
 	case now < c.last:
-		c.jumped, c.regain = true, c.last
-	case c.regain != 0 && now > c.regain+jumpSlack:
-		c.jumped, c.regain = true, 0
+		if c.jumped = true; len(c.regain) == maxStepsBack {
+			c.regain = slices.Delete(c.regain, 0, 1)
+		}
+		c.regain = append(c.regain, c.last)
 	case now-c.last > int64(time.Since(c.seen).Seconds())+jumpSlack:
 		c.jumped = true
 	}
+	pending := len(c.regain)
+	c.regain = slices.DeleteFunc(c.regain, func(then int64) bool { return now > then+jumpSlack })
+	c.jumped = c.jumped || len(c.regain) < pending
 	c.last, c.seen = now, time.Now()
+}
+
+// heed reports whether to read from the start now, and takes that as done.
+func (c *peerClock) heed() bool {
+	if !c.jumped || time.Since(c.heeded) < retryAfter {
+		return false
+	}
+	c.jumped, c.heeded = false, time.Now()
+	return true
 }

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,6 +20,8 @@ const (
 type report struct {
 	log   *slog.Logger
 	lines map[string]*line // by message, and those are constants
+	// announced is whether the log's last word on the link is that it is up.
+	announced bool
 
 	mu         sync.Mutex // guards the fields below
 	status     wire.PeerStatus
@@ -52,38 +53,38 @@ func (r *report) update(change func(*wire.PeerStatus)) {
 	change(&r.status)
 }
 
-// say logs a line, unless one like it was logged within logInterval.
-func (r *report) say(level slog.Level, message string, args ...any) {
+// warn logs a line, unless one like it was logged within logInterval.
+func (r *report) warn(message string, args ...any) (written bool) {
 	if last := r.lines[message]; last != nil {
 		if time.Since(last.written) < logInterval {
 			last.omitted++
-			return
+			return false
 		}
 		if last.omitted > 0 {
 			args = append(args, "omitted", last.omitted)
 		}
 	}
 	r.lines[message] = &line{written: time.Now()}
-	r.log.Log(context.Background(), level, message, args...)
+	r.log.Warn(message, args...)
+	return true
 }
 
 func safe(err error) string { return printable.Cut(err.Error(), maxErrorLen) }
 
 // heard notes a feed that arrived when this relay's clock read now.
 func (r *report) heard(feed *wire.Feed, now int64) {
-	var was bool
 	r.update(func(s *wire.PeerStatus) {
-		was, s.Connected, r.down = s.Connected, true, ""
+		if !s.Connected {
+			s.Connected, s.Behind, r.down = true, feed.Behind, ""
+		}
 		s.Received += int64(len(feed.Events))
 		if len(feed.Events) == 0 || feed.Behind == 0 { // The rest may have waited in buffers.
 			s.ClockOffsetSeconds = feed.Now - now
 		}
-		if !was {
-			s.Behind = feed.Behind
-		}
 	})
-	if !was {
-		r.say(slog.LevelInfo, "following a peer", "behind", feed.Behind, "clockOffsetSeconds", feed.Now-now)
+	if !r.announced {
+		r.announced = true
+		r.log.Info("following a peer", "behind", feed.Behind, "clockOffsetSeconds", feed.Now-now)
 	}
 }
 
@@ -101,27 +102,29 @@ func (r *report) behind(n int64) { r.update(func(s *wire.PeerStatus) { s.Behind 
 
 func (r *report) deferred(seconds int64) {
 	r.update(func(s *wire.PeerStatus) { s.Deferred++ })
-	r.say(slog.LevelWarn, "a peer's record is ahead of this clock, and will be taken later; check both clocks", "aheadSeconds", seconds)
+	r.warn("a peer's record is ahead of this clock, and will be taken later; check both clocks", "aheadSeconds", seconds)
 }
 
 func (r *report) tooLarge(size int) {
-	r.say(slog.LevelWarn, "a peer's record is longer than this relay's maxEntryBytes, and is left out", "bytes", size)
+	r.warn("a peer's record is longer than this relay's maxEntryBytes, and is left out", "bytes", size)
 }
 
 func (r *report) jumped() {
-	r.say(slog.LevelWarn, "a peer's clock jumped; its feed is read again from the start")
+	r.warn("a peer's clock jumped; its feed is read again from the start")
 }
 
 func (r *report) invalid(err error) {
 	text := safe(err)
 	r.update(func(s *wire.PeerStatus) { s.Invalid, r.misconduct = s.Invalid+1, text })
-	r.say(slog.LevelWarn, "a peer sent something invalid", "error", text)
+	r.warn("a peer sent something invalid", "error", text)
 }
 
 func (r *report) failed(err error) {
 	text := safe(err)
 	r.update(func(s *wire.PeerStatus) { s.Connected, r.down = false, text })
-	r.say(slog.LevelWarn, "no link to a peer; trying again", "error", text)
+	if r.warn("no link to a peer; trying again", "error", text) {
+		r.announced = false
+	}
 }
 
 // stopped notes the end of following: for a reason, or else by Close.
@@ -132,6 +135,6 @@ func (r *report) stopped(reason error) {
 		}
 	})
 	if reason != nil {
-		r.say(slog.LevelWarn, "stopped following a peer", "reason", safe(reason))
+		r.warn("stopped following a peer", "reason", safe(reason))
 	}
 }

@@ -21,8 +21,8 @@ const (
 	// longer than longestRest.
 	restPerRecord = 2 * time.Millisecond
 	longestRest   = 20 * time.Second
-	// retryAfter is the wait before reading again for a reason that the peer
-	// gave: an unreadable message, or a jump of its clock.
+	// retryAfter is the least time between two readings for a reason that the
+	// peer gave: an unreadable message, or a jump of its clock.
 	retryAfter = time.Minute
 )
 
@@ -89,7 +89,7 @@ func (s *session) subscribe() error {
 	s.pass = pass{id: s.pass.id + 1, began: time.Now()}
 	request := wire.Request{ID: s.pass.id, Type: wire.TypeSubscribe, Cursor: s.place.cursor}
 	if err := s.conn.Send(request.Append(nil)); err != nil {
-		return fmt.Errorf("the link broke: %w", err)
+		return broken(err)
 	}
 	return nil
 }
@@ -117,8 +117,8 @@ func (s *session) rewind(connecting bool) bool {
 		s.clock.jumped = false
 	case connecting, !s.pass.rested():
 		return false // First make progress, however often the link breaks.
-	case s.clock.jumped && time.Since(s.pass.began) >= retryAfter:
-		s.place, s.clock.jumped = place{cursor: wire.Start}, false
+	case s.clock.heed():
+		s.place = place{cursor: wire.Start}
 		s.report.jumped()
 	case s.place.ripe(now):
 		s.place = place{cursor: s.place.anchor}
