@@ -1,0 +1,197 @@
+package harness
+
+// Replication between real processes on loopback, and its benchmarks.
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/wire"
+)
+
+var replicationConfig = map[string]any{"publishRatePerMinute": 1_000_000_000, "maxTotalEntries": 1_000_000}
+
+func replicationClient(t testing.TB, p *process) *client.Client {
+	t.Helper()
+	c, err := client.New(p.url, client.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c
+}
+
+func replicationStatus(t testing.TB, p *process) wire.RelayStatus {
+	t.Helper()
+	request, _ := http.NewRequest(http.MethodGet, p.url+"/status", nil)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	var status struct{ SignedDirectory wire.RelayStatus }
+	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
+		t.Fatal(err)
+	}
+	return status.SignedDirectory
+}
+
+// REP-5, REP-6, REP-9
+func TestReplicationBetweenProcesses(t *testing.T) {
+	dataB := t.TempDir()
+	a := startProcess(t, t.TempDir(), replicationConfig)
+	b := startProcess(t, dataB, replicationConfig, "--peer", a.url)
+	c := startProcess(t, t.TempDir(), replicationConfig, "--peer", b.url)
+	seller, published := replicationClient(t, a), 0
+	publish := func(n int) {
+		for range n {
+			if _, err := seller.Publish(t.Context(), signed(published, time.Now().Unix(), "offer")); err != nil {
+				t.Fatal(err)
+			}
+			published++
+		}
+	}
+	arrive := func() {
+		eventually(t, "C has every record", func() bool { return replicationStatus(t, c).Entries == int64(published) })
+	}
+	publish(1)
+	arrive()
+	eventually(t, "C reports its peer", func() bool {
+		p := replicationStatus(t, c).Peers[0]
+		return p.URL == b.url && p.Connected && p.Stored == 1 && p.Behind == 0 && p.LastError == ""
+	})
+
+	// B is killed with records in flight, and then comes back at its address:
+	// first on its own store, and then on an empty one.
+	for _, data := range []string{dataB, t.TempDir()} {
+		publish(20)
+		b.kill()
+		eventually(t, "C reports that B is gone", func() bool {
+			p := replicationStatus(t, c).Peers[0]
+			return !p.Connected && p.LastError != ""
+		})
+		publish(20)
+		b = startProcess(t, data, replicationConfig, "--peer", a.url, "--listen", strings.TrimPrefix(b.url, "http://"))
+		arrive()
+	}
+	if listing, err := replicationClient(t, c).List(t.Context(), 0); err != nil || len(listing.Records) != published {
+		t.Fatalf("C lists %d records of %d: %v", len(listing.Records), published, err)
+	}
+}
+
+// REP-11
+func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := free.Addr().String()
+	_ = free.Close()
+	p := startProcess(t, t.TempDir(), nil, "--listen", address, "--peer", "http://"+address)
+	eventually(t, "the relay says so", func() bool {
+		return strings.Contains(replicationStatus(t, p).Peers[0].LastError, "itself") && strings.Contains(p.log.String(), "itself")
+	})
+	if _, err := replicationClient(t, p).Publish(t.Context(), signed(1, time.Now().Unix(), "offer")); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// BenchmarkReplicationHop publishes one record at a time to A, in a line of
+// three processes A-B-C. A hop is the time from a subscriber of one relay having
+// the record to a subscriber of the next having it: the link, a signature check
+// and a sync. The whole path is from the call to publish until C's subscriber.
+func BenchmarkReplicationHop(b *testing.B) {
+	ctx, cancel := context.WithCancel(b.Context())
+	defer cancel()
+	var line []*process
+	var arrivals []chan time.Time
+	for range 3 {
+		var args []string
+		if len(line) > 0 {
+			args = []string{"--peer", line[len(line)-1].url}
+		}
+		p := startProcess(b, b.TempDir(), replicationConfig, args...)
+		eventually(b, "the link is up", func() bool { return args == nil || replicationStatus(b, p).Peers[0].Connected })
+		s, err := replicationClient(b, p).Subscribe(ctx, "")
+		if err != nil {
+			b.Fatal(err)
+		}
+		arrived := make(chan time.Time, 1)
+		go func() {
+			defer close(arrived)
+			defer s.Close()
+			for _, err := s.Next(ctx); err == nil; _, err = s.Next(ctx) {
+				arrived <- time.Now()
+			}
+		}()
+		line, arrivals = append(line, p), append(arrivals, arrived)
+	}
+
+	seller := replicationClient(b, line[0])
+	var hops, paths []time.Duration
+	for b.Loop() {
+		r := signed(len(paths), time.Now().Unix(), strings.Repeat("x", 256))
+		began := time.Now()
+		if _, err := seller.Publish(ctx, r); err != nil {
+			b.Fatal(err)
+		}
+		var at [3]time.Time
+		for i, arrived := range arrivals {
+			if at[i] = <-arrived; at[i].IsZero() {
+				b.Fatalf("the subscription to relay %d ended", i)
+			}
+		}
+		hops, paths = append(hops, at[1].Sub(at[0]), at[2].Sub(at[1])), append(paths, at[2].Sub(began))
+	}
+	for name, times := range map[string][]time.Duration{"hop": hops, "path": paths} {
+		for _, percent := range []int{50, 99} {
+			b.ReportMetric(percentile(times, float64(percent)/100).Seconds()*1000, fmt.Sprintf("p%d-ms/%s", percent, name))
+		}
+	}
+}
+
+// BenchmarkCatchUp times an empty relay on badger from its start of following
+// until it has synced a peer's 10,000 records. The peer runs on the same cores.
+func BenchmarkCatchUp(b *testing.B) {
+	const records = 10_000
+	for _, size := range []int{256, 8192} {
+		b.Run(fmt.Sprint("payload=", size), func(b *testing.B) {
+			clock, payload := newClock(), strings.Repeat("x", size)
+			full := openFolder(b, b.TempDir(), enabled(), clock)
+			if _, err := full.Replicate(b.Context(), signedMany(records, func(i int) wire.Record { return signed(i, t0, payload) })...); err != nil {
+				b.Fatal(err)
+			}
+			url, _ := startRelay(b, full, relay.Options{})
+			limit := signatureLimit(b)
+
+			for b.Loop() {
+				b.StopTimer()
+				empty := openFolder(b, b.TempDir(), enabled(), clock)
+				b.StartTimer()
+				r, err := replica.Start(empty, []string{url}, replica.Options{Logger: quiet})
+				if err != nil {
+					b.Fatal(err)
+				}
+				eventually(b, "the relay has caught up", func() bool { return r.Status()[0].Stored == records })
+				b.StopTimer()
+				r.Close()
+				_ = empty.Close()
+				b.StartTimer()
+			}
+			rate := float64(records*b.N) / b.Elapsed().Seconds()
+			b.ReportMetric(rate, "records/s")
+			b.ReportMetric(limit, "verifications/s")
+			b.ReportMetric(rate/limit, "of-limit")
+		})
+	}
+}
