@@ -72,6 +72,8 @@ type txn struct {
 	work     *Work
 	prepared map[string]*sql.Stmt
 	err      error
+
+	writesIndex bool
 }
 
 // view runs fn on one snapshot of db.
@@ -81,7 +83,7 @@ func view(ctx context.Context, db *sql.DB, fn func(*txn)) error {
 
 // update runs fn and commits, unless something failed.
 func (ix *Indexer) update(ctx context.Context, db *sql.DB, work *Work, fn func(*txn)) error {
-	return (&txn{ctx: ctx, hook: ix.cfg.Hook, work: work}).run(db, "BEGIN IMMEDIATE", fn)
+	return (&txn{ctx: ctx, hook: ix.cfg.Hook, work: work, writesIndex: db == ix.index}).run(db, "BEGIN IMMEDIATE", fn)
 }
 
 // Statements are short, so they run uninterrupted, and t.ctx is checked between.
@@ -92,6 +94,12 @@ func (t *txn) run(db *sql.DB, begin string, fn func(*txn)) (err error) {
 		return err
 	}
 	defer t.conn.Close()
+	if t.writesIndex {
+		// A scan writes all over the index, and a small cache would spill the same
+		// pages again and again. Readers are many, and keep the small one.
+		begin = "PRAGMA cache_size = -32768; " + begin
+		defer func() { _, _ = t.conn.ExecContext(uninterrupted, "PRAGMA cache_size = -2000") }()
+	}
 	if _, err := t.conn.ExecContext(uninterrupted, begin); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func delay(n int) int64 { return min(time.Hour, 5*time.Second<<min(n, 10)).Milli
 type scheduler struct {
 	*pass
 	slotsUsed int
-	troubled  bool // some locator has a failure on record
+	troubled  bool // some locator is rejected, or a dead letter
 }
 
 // startScheduler gives free slots to those that have waited longest.

@@ -151,7 +151,7 @@ func TestResultDoesNotDependOnTiming(t *testing.T) {
 	serial := demoRig(t, func(c *config) { c.Parallel = 1 })
 	want := serial.Pass()
 
-	// Each read but the last of a group of four waits for a later one to start.
+	// Earlier reads are slower, so that replies come back out of order.
 	r := demoRig(t, func(c *config) { c.Parallel = 4 })
 	var active, most, started atomic.Int64
 	intercept(r, func(*http.Request) error {

@@ -3,6 +3,7 @@ package dacsindex
 import (
 	"cmp"
 	"context"
+	"maps"
 	"time"
 )
 
@@ -153,6 +154,24 @@ func (t *txn) tally(table, column string) (counts map[string]int64, total int64)
 	return counts, total
 }
 
+// countArtifacts counts from the indexes of failed reads, since grouping the
+// whole table would take too long for a route that anyone can call.
+func (t *txn) countArtifacts() (byStatus, retries map[string]int64) {
+	var all, dead, transient, scheduled, waiting int64
+	t.get(into{&all, &dead, &transient, &scheduled, &waiting}, `SELECT (SELECT count(*) FROM artifacts),
+		(SELECT count(*) FROM dead_letters CROSS JOIN artifacts USING (locator) WHERE status = 'dead-letter'),
+		(SELECT count(*) FROM artifacts INDEXED BY artifacts_transient WHERE status = 'retry' AND rejection_count = 0),
+		(SELECT count(*) FROM artifacts INDEXED BY artifacts_scheduled WHERE rejection_count > 0 AND deferred_at IS NULL),
+		(SELECT count(*) FROM artifacts INDEXED BY artifacts_waiting WHERE deferred_at IS NOT NULL)`)
+	retry := transient + scheduled + waiting
+	byStatus = map[string]int64{"observed": all - dead - retry, "retry": retry, "dead-letter": dead}
+	retries = map[string]int64{"transient": transient, "scheduled": scheduled, "waiting": waiting}
+	for _, counts := range []map[string]int64{byStatus, retries} {
+		maps.DeleteFunc(counts, func(_ string, n int64) bool { return n == 0 })
+	}
+	return byStatus, retries
+}
+
 func (d *Diagnostics[T]) list(scope, locator string, limit int, items []T) {
 	if locator != "" {
 		d.Query.Locator = &locator
@@ -165,7 +184,7 @@ func (t *txn) diagnose(s *Status, locator string, limit int) {
 	const latest = ` WHERE ?1 IN ('', locator) ORDER BY last_seen_at DESC, locator LIMIT ?2 + 1`
 	in := &s.Indexer
 	in.Storage = "sqlite-wal"
-	in.Artifacts, _ = t.tally("artifacts", "status")
+	in.Artifacts, _ = t.countArtifacts()
 
 	var letters []DeadLetter
 	d := DeadLetter{RetryState: "exhausted"}
@@ -209,9 +228,8 @@ func (ix *Indexer) Census(ctx context.Context) (c Census, err error) {
 	err = view(ctx, ix.index, func(t *txn) {
 		s := t.state()
 		c.Cursor, c.ChainTip, c.GeneratedAt = s.cursor, *cmp.Or(s.chainTip, new(int64)), s.generatedAt
-		c.Artifacts, _ = t.tally("artifacts", "status")
+		c.Artifacts, c.Retries = t.countArtifacts()
 		c.Candidates, _ = t.tally("revocation_candidates", "state")
-		c.Retries, _ = t.tally("artifacts WHERE status = 'retry'", "iif(rejection_count = 0, 'transient', iif(deferred_at IS NULL, 'scheduled', 'waiting'))")
 	})
 	return c, err
 }

@@ -36,6 +36,7 @@ func TestParseRefuses(t *testing.T) {
 		`-1e999`:                  "out of range",
 		`01`:                      "text after",
 		`[1.]`:                    "expected a digit",
+		"[\n1,\nNaN]":             `line 3, at "NaN]"`,
 		`[1,]`:                    "expected a value",
 		`{"a":1,}`:                "expected a member name",
 		`{"a" 1}`:                 "expected :",

@@ -1,6 +1,7 @@
 package dacs
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -40,7 +41,7 @@ func (p *parser) fail(what string) error {
 	if p.at >= len(p.text) {
 		what = "the text ends too soon"
 	}
-	return fmt.Errorf("invalid JSON at byte %d: %s", p.at, what)
+	return fmt.Errorf("invalid JSON on line %d, at %.12q: %s", 1+bytes.Count(p.text[:p.at], []byte("\n")), p.text[p.at:], what)
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
