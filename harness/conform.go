@@ -1,0 +1,88 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/signeddir/signeddir/harness/internal/conform"
+)
+
+// ConformOptions are the flags of the command signeddir-conform, which
+// docs/implementing.md describes. Set one of Exec and URL.
+type ConformOptions struct {
+	Exec    string        // a shell command that starts an adapter (SPEC.md, Annex A)
+	URL     string        // of a running relay, which is sent test records
+	Timeout time.Duration // for each answer; 10 seconds if zero
+	JUnit   string        // a file for the report as JUnit XML, if not empty
+
+	// The rest goes with Exec.
+	Scenarios []string       // files to run in place of the built-in vectors
+	Only      *regexp.Regexp // if not nil, selects cases by name or by rule
+	Seed      uint64         // of the random sequences
+	Sequences int            // how many of them to run
+	Save      string         // the file for one that fails, once it is shrunk
+}
+
+// Conform tests an implementation against SPEC.md and writes the report to out.
+// An error means that the test could not be run, or its report not written.
+func Conform(ctx context.Context, o ConformOptions, out io.Writer) (passed bool, err error) {
+	o.Timeout = cmp.Or(o.Timeout, 10*time.Second)
+	var report *conform.Report
+	if o.URL != "" {
+		report, err = conform.Probe(ctx, o.URL, o.Timeout)
+	} else {
+		report, err = conformExec(ctx, o)
+	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return false, err
+	}
+	err = report.WriteText(out)
+	if o.JUnit != "" {
+		f, createErr := os.Create(o.JUnit)
+		if createErr != nil {
+			return false, createErr
+		}
+		err = errors.Join(err, report.WriteJUnit(f), f.Close())
+	}
+	return len(report.FailedRules()) == 0, err
+}
+
+func conformExec(ctx context.Context, o ConformOptions) (_ *conform.Report, err error) {
+	plan := conform.Plan{Only: o.Only, Seed: o.Seed, Sequences: o.Sequences, Save: o.Save}
+	for _, path := range o.Scenarios {
+		f, err := conform.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		plan.Files = append(plan.Files, f)
+	}
+	if plan.Files == nil {
+		if plan.Files, err = conform.Vectors(); err != nil {
+			return nil, err
+		}
+	}
+	subject, err := conform.Start(o.Exec, o.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	report := conform.Run(ctx, subject, plan)
+	exit := subject.Close()
+	if len(report.Outcomes) == 0 {
+		return nil, fmt.Errorf("no case has a name or a rule that matches %q", o.Only)
+	}
+	report.AddExit(exit)
+	return report, nil
+}
+
+// ServeAdapter is the adapter of SPEC.md, Annex A, for package impl. It answers
+// the lines of in on out until in ends, and keeps its store in a temporary folder.
+func ServeAdapter(ctx context.Context, in io.Reader, out io.Writer) error {
+	var a conform.Adapter
+	return errors.Join(a.Serve(ctx, in, out), a.Close())
+}

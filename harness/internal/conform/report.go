@@ -1,0 +1,196 @@
+package conform
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/signeddir/signeddir/internal/printable"
+)
+
+// A Report is the outcomes of one run, in order.
+type Report struct {
+	Notes    []string
+	Outcomes []Outcome
+}
+
+// An Outcome is what became of one case. Its lists hold rule ids, once for each
+// step that names them.
+type Outcome struct {
+	Suite, Name       string
+	Passed, Unreached []string
+	Failure           *Failure
+	Skipped           string // why the case cannot be run on this subject
+	NotRun            bool   // because the run ended before it
+}
+
+// A Failure is the first wrong answer in a case.
+type Failure struct {
+	Rules            []string
+	Step             int // from 1; 0 if the case has no steps
+	Doing, Problem   string
+	Expected, Actual string
+	Fatal            bool // the subject can be asked nothing more
+}
+
+func (r *Report) add(suite string, o Outcome) {
+	o.Suite = suite
+	r.Outcomes = append(r.Outcomes, o)
+}
+
+// AddExit records how a [Process] took the end of its input, unless it had
+// already broken the protocol.
+func (r *Report) AddExit(err error) {
+	if slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.Failure != nil && o.Failure.Fatal }) {
+		return
+	}
+	o := Outcome{Name: "the subject exits when its input ends", Passed: []string{adapterRule}}
+	if err != nil {
+		o.Passed, o.Failure = nil, &Failure{Rules: o.Passed, Problem: err.Error()}
+	}
+	r.add("adapter", o)
+}
+
+// FailedRules returns the rules that failures name, in the order of SPEC.md.
+// It is empty exactly when the subject passed.
+func (r *Report) FailedRules() (rules []string) {
+	for _, o := range r.Outcomes {
+		if o.Failure != nil {
+			rules = append(rules, o.Failure.Rules...)
+		}
+	}
+	return sortRules(rules)
+}
+
+var families = strings.Fields("REC SET TIME PUB EVI RATE FEED READ LIST GET SUB RUN REP ENC WS HTTP LIM CLI G")
+
+func sortRules(rules []string) []string {
+	place := func(rule string) int {
+		family, number, _ := strings.Cut(rule, "-")
+		n, _ := strconv.Atoi(number)
+		return 1000*slices.Index(families, family) + n
+	}
+	return slices.Compact(slices.SortedFunc(slices.Values(rules), func(a, b string) int {
+		return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a, b))
+	}))
+}
+
+// A tally is the account of one rule.
+type tally struct {
+	rule              string
+	passed, unreached int
+	failed            []Outcome
+}
+
+func (r *Report) tallies() (all []*tally) {
+	byRule := map[string]*tally{}
+	of := func(rule string) *tally {
+		if byRule[rule] == nil {
+			byRule[rule] = &tally{rule: rule}
+		}
+		return byRule[rule]
+	}
+	for _, o := range r.Outcomes {
+		for _, rule := range o.Passed {
+			of(rule).passed++
+		}
+		for _, rule := range o.Unreached {
+			of(rule).unreached++
+		}
+		if o.Failure != nil {
+			for _, rule := range sortRules(o.Failure.Rules) {
+				of(rule).failed = append(of(rule).failed, o)
+			}
+		}
+	}
+	for _, rule := range sortRules(slices.Collect(maps.Keys(byRule))) {
+		all = append(all, byRule[rule])
+	}
+	return all
+}
+
+func (t *tally) verdict() (word, detail string) {
+	switch {
+	case len(t.failed) > 0:
+		return "FAIL", fmt.Sprintf("%d failed, %d passed", len(t.failed), t.passed)
+	case t.passed == 0:
+		return "skip", "not checked"
+	case t.unreached > 0:
+		return "part", fmt.Sprintf("%d passed, %d not checked", t.passed, t.unreached)
+	}
+	return "pass", fmt.Sprintf("%d passed", t.passed)
+}
+
+// explain returns a failure as lines that are safe for a terminal.
+func (o Outcome) explain() (lines []string) {
+	f := o.Failure
+	if f.Step > 0 {
+		lines = append(lines, fmt.Sprintf("step %d: %s", f.Step, printable.Cut(f.Doing, 400)))
+	}
+	for line := range strings.Lines(f.Problem) {
+		lines = append(lines, printable.String(strings.TrimSuffix(line, "\n")))
+	}
+	expected, actual := []rune(f.Expected), []rune(f.Actual)
+	same := 0
+	for same < min(len(expected), len(actual)) && expected[same] == actual[same] {
+		same++
+	}
+	show := func(name string, value []rune) {
+		if same > 400 { // Keep the difference in view.
+			value = append([]rune("…"), value[same-100:]...)
+		}
+		if len(value) > 0 {
+			lines = append(lines, name+printable.Cut(string(value), 600))
+		}
+	}
+	show("expected: ", expected)
+	show("actual:   ", actual)
+	return lines
+}
+
+// WriteText writes the verdict on each rule, what was skipped, each failure,
+// and last a summary.
+func (r *Report) WriteText(w io.Writer) error {
+	b := bufio.NewWriter(w)
+	for _, t := range r.tallies() {
+		if word, detail := t.verdict(); word != "skip" || !r.endedEarly() {
+			fmt.Fprintf(b, "%s  %-7s  %s\n", word, printable.String(t.rule), detail)
+		}
+	}
+	var passed, failed, skipped, notRun int
+	for _, o := range r.Outcomes {
+		name := printable.String(o.Suite + ": " + o.Name)
+		switch {
+		case o.Failure != nil:
+			failed++
+			fmt.Fprintf(b, "\nFAIL %s  %s\n    %s\n", strings.Join(sortRules(o.Failure.Rules), " "), name, strings.Join(o.explain(), "\n    "))
+		case o.Skipped != "":
+			skipped++
+			fmt.Fprintf(b, "\nskipped %s  %s\n    %s\n", strings.Join(sortRules(o.Unreached), " "), name, printable.String(o.Skipped))
+		case o.NotRun:
+			notRun++
+		default:
+			passed++
+		}
+	}
+	fmt.Fprintln(b)
+	for _, note := range r.Notes {
+		fmt.Fprintln(b, printable.String(note))
+	}
+	fmt.Fprintf(b, "Cases: %d passed, %d failed, %d skipped, %d not run. Rules that are not listed were not checked.\n", passed, failed, skipped, notRun)
+	if failed > 0 {
+		fmt.Fprintln(b, "FAIL:", strings.Join(r.FailedRules(), " "))
+	} else {
+		fmt.Fprintln(b, "PASS")
+	}
+	return b.Flush()
+}
+
+func (r *Report) endedEarly() bool {
+	return slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.NotRun })
+}
