@@ -42,6 +42,12 @@ is 0 on success, 1 on a refusal or failure, and 2 on wrong usage.`,
 	}
 	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), listCommand(), getCommand(),
 		watchCommand(), verifyCommand(), importCommand(), statusCommand())
+	// Left alone, cobra answers an unknown shell with its help and status 0.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+		completion.Args = cobra.ArbitraryArgs
+	}
 
 	cmd, err := root.ExecuteC()
 	switch {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -89,7 +90,7 @@ func readPayload(args []string, key ed25519.PrivateKey) ([]byte, error) {
 		return nil, fmt.Errorf("%s: the payload is over %d bytes, which is the most that any relay takes", wire.TooLarge, wire.MaxPayloadBytes)
 	}
 	if same, err := config.ParseKey(payload); err == nil && same.Equal(key) {
-		return nil, fmt.Errorf("the payload is the secret key itself; nothing was published")
+		return nil, errors.New("the payload is the secret key itself; nothing was published")
 	}
 	return payload, nil
 }

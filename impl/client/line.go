@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/signeddir/signeddir/impl/internal/link"
 	"github.com/signeddir/signeddir/internal/printable"
 	"github.com/signeddir/signeddir/wire"
@@ -147,6 +149,9 @@ func receive(conn *link.Conn, within time.Duration) (wire.Reply, error) {
 }
 
 func lost(err error) error {
+	if e, ok := errors.AsType[websocket.CloseError](err); ok && e.Reason != "" {
+		return fmt.Errorf("%w: %s", errLost, printable.String(e.Reason))
+	}
 	switch {
 	case errors.Is(err, link.ErrTimeout), errors.Is(err, link.ErrText), errors.Is(err, link.ErrTooLong):
 		return err

@@ -9,7 +9,11 @@ import (
 	"time"
 )
 
-var leadingDays = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
+// The first part is read here: package time has no days, and overflows.
+var (
+	leadingPart = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dhms])(|\d.*)$`)
+	units       = map[string]float64{"d": 86400, "h": 3600, "m": 60, "s": 1}
+)
 
 // ParseDuration reads a second or more: plain seconds, or a Go duration, which
 // may begin with days. One that is too long for a Duration is the longest.
@@ -18,9 +22,9 @@ func ParseDuration(text string) (time.Duration, error) {
 	var seconds float64
 	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 		seconds, text = float64(n), ""
-	} else if m := leadingDays.FindStringSubmatch(text); m != nil {
-		days, _ := strconv.ParseFloat(m[1], 64)
-		seconds, text = math.Round(days*86400), m[2]
+	} else if m := leadingPart.FindStringSubmatch(text); m != nil {
+		n, _ := strconv.ParseFloat(m[1], 64)
+		seconds, text = math.Round(n*units[m[2]]), m[3]
 	}
 	if text != "" {
 		d, err := time.ParseDuration(text)
