@@ -189,7 +189,7 @@ func (s *badgerStore) syncNewFiles() error {
 	return nil
 }
 
-func (s *badgerStore) Snapshot() Snapshot { return snapshot{s.db.NewTransaction(false)} }
+func (s *badgerStore) Snapshot() Snapshot { return snapshot{s.db, s.db.NewTransaction(false)} }
 
 func (s *badgerStore) Close() error {
 	// Closing writes a table. Without room for it, the synced logs are left for
@@ -201,27 +201,39 @@ func (s *badgerStore) Close() error {
 }
 
 // A snapshot is a read-only transaction, whose Get keeps no state.
-type snapshot struct{ txn *badger.Txn }
+type snapshot struct {
+	db  *badger.DB
+	txn *badger.Txn
+}
 
 func (s snapshot) Release() { s.txn.Discard() }
 
 func (s snapshot) Read(h Header) (wire.Record, error) {
-	// A value that Reclaim moves between the lookup and the read comes back
-	// empty, so only a second failure is damage.
-	for range 2 {
-		item, err := s.txn.Get(h.key())
-		if errors.Is(err, badger.ErrKeyNotFound) {
-			break
-		} else if err != nil {
-			return wire.Record{}, err
-		}
-		value, err := item.ValueCopy(nil)
-		if err != nil {
-			return wire.Record{}, err
-		}
-		if r, ok := h.parseValue(value); ok {
-			return r, nil
-		}
+	r, err := readRecord(s.txn, h)
+	if errors.Is(err, ErrDamaged) { // Reclaim may have moved it between the lookup and the read.
+		r, err = readRecord(s.txn, h)
+	}
+	if errors.Is(err, ErrDamaged) { // Or salvaged it, as a later version of the same record.
+		latest := s.db.NewTransaction(false)
+		defer latest.Discard()
+		r, err = readRecord(latest, h)
+	}
+	return r, err
+}
+
+func readRecord(txn *badger.Txn, h Header) (wire.Record, error) {
+	item, err := txn.Get(h.key())
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return wire.Record{}, ErrDamaged
+	} else if err != nil {
+		return wire.Record{}, err
+	}
+	value, err := item.ValueCopy(nil)
+	if err != nil {
+		return wire.Record{}, err
+	}
+	if r, ok := h.parseValue(value); ok {
+		return r, nil
 	}
 	return wire.Record{}, ErrDamaged
 }

@@ -132,7 +132,7 @@ func (s *badgerStore) rewrite(h Header) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.write(func(txn *badger.Txn) error {
-		r, err := snapshot{txn}.Read(h)
+		r, err := readRecord(txn, h)
 		if errors.Is(err, ErrDamaged) { // or deleted
 			return nil
 		} else if err != nil {

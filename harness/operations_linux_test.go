@@ -1,0 +1,99 @@
+package harness
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// smallVolume runs the test again in a mount namespace of its own, where it
+// returns a new 256 MiB volume. In the outer run it returns "".
+func smallVolume(t *testing.T) string {
+	const inside, cannot = "SIGNEDDIR_TEST_VOLUME", "cannot make a small volume here"
+	if dir := os.Getenv(inside); dir != "" {
+		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m"); err != nil {
+			t.Skipf("%s: %v", cannot, err)
+		}
+		return dir
+	}
+	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), inside+"="+t.TempDir())
+	child.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	out, err := child.CombinedOutput()
+	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran || strings.Contains(string(out), cannot) {
+		t.Skipf("needs user namespaces: %v %s", err, out)
+	} else if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return ""
+}
+
+// PUB-16, on a real volume.
+func TestDiskFills(t *testing.T) {
+	volume := smallVolume(t)
+	if volume == "" {
+		return
+	}
+	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
+	s.MaxEntryBytes = 65536
+	d := openFolder(t, dir, s, clock, trusting, hurried)
+	url, _ := startRelay(t, d, relay.Options{})
+	author := 0
+	storing := func() bool {
+		author++
+		_, err := d.Publish(t.Context(), "", unsigned(author, clock.Load(), 65536))
+		if err != nil && (!errors.Is(err, impl.ErrNoSpace) || wire.ResultOf(err).Status != wire.Unavailable) {
+			t.Fatal(err)
+		}
+		return err == nil
+	}
+
+	// The relay fills it, and recovers when its records expire.
+	for storing() {
+	}
+	stats := d.Stats()
+	if stats.Bytes < 200*mib || int64(len(listAll(t, d))) != stats.Records {
+		t.Fatalf("it stopped at %d MiB, and lists %d of %d", stats.Bytes/mib, len(listAll(t, d)), stats.Records)
+	}
+	if status := relayStatus(t, url); status.StorageError == "" {
+		t.Error("/status does not say so")
+	}
+	clock.Add(86401)
+	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	eventually(t, "it stores again", storing)
+
+	// Another program takes the last byte, and gives it back.
+	hog := filepath.Join(volume, "hog")
+	if err := os.WriteFile(hog, make([]byte, 256*mib), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the volume: %v", err)
+	}
+	if storing() || len(listAll(t, d)) != 1 {
+		t.Error("a full disk should refuse publishes and serve reads")
+	}
+	if _, err := impl.Open(filepath.Join(volume, "second"), s); err == nil {
+		t.Error("a new store was opened on a full disk")
+	}
+	clock.Add(86401)
+	if err := d.Sweep(t.Context()); !errors.Is(err, impl.ErrNoSpace) {
+		t.Errorf("a sweep with no room at all: %v", err)
+	}
+	noError(t, os.Remove(hog))
+	eventually(t, "it stores again", storing)
+	eventually(t, "/status says so", func() bool { return relayStatus(t, url).StorageError == "" })
+	noError(t, d.Close())
+	if d = openFolder(t, dir, s, clock); len(listAll(t, d)) != 1 {
+		t.Error("the last record was lost")
+	}
+}

@@ -1,0 +1,308 @@
+package harness
+
+// What a relay that is left running meets: stalled readers, damage, sudden
+// bulk, and clocks that jump.
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/wire"
+)
+
+const mib = 1 << 20
+
+// trusting skips signature checks, for tests of bulk that have no use for them.
+func trusting(o *tuning.Options) {
+	o.Verify = func(wire.PublicKey, wire.Digest, [64]byte) bool { return true }
+}
+
+// hurried turns background work on, at a short interval.
+func hurried(o *tuning.Options) { o.SweepInterval = 50 * time.Millisecond }
+
+var filler = bytes.Repeat([]byte{0xa5}, wire.MaxPayloadBytes)
+
+func unsigned(author int, timestamp int64, size int) wire.Record {
+	r := wire.Record{Timestamp: timestamp, Payload: filler[:size]}
+	binary.BigEndian.PutUint64(r.Author[:], uint64(author))
+	return r
+}
+
+// load replicates unsigned records of the authors below n into a trusting directory.
+func load(t testing.TB, d *impl.Directory, n int, timestamp int64, size int) {
+	t.Helper()
+	records := make([]wire.Record, n)
+	for i := range records {
+		records[i] = unsigned(i, timestamp, size)
+	}
+	results, err := d.Replicate(context.Background(), records...)
+	noError(t, err)
+	for _, r := range results {
+		noError(t, r.Err())
+	}
+}
+
+// folderSize returns the apparent size of the files, and the size without those
+// that are still being written, which are sparse.
+func folderSize(dir string) (apparent, finished int64) {
+	_ = filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			if apparent += info.Size(); info.Size() != 32*mib && filepath.Ext(path) != ".mem" {
+				finished += info.Size()
+			}
+		}
+		return nil
+	})
+	return apparent, finished
+}
+
+func liveHeap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+// SUB-2, LIM-3.
+func TestSubscriberThatStopsReading(t *testing.T) {
+	limits := wire.DefaultLimits()
+	limits.WriteTimeoutSeconds = 3600 // Being dropped would make this too easy.
+	d := openFolder(t, t.TempDir(), enabled(), newClock(), trusting, hurried)
+	url, _ := startRelay(t, d, relay.Options{Limits: limits})
+	stalled := dialSocket(t, url, nil)
+	stalled.call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+
+	const authors, rounds = 2000, 20 // 40,000 records of 8 KiB
+	var before int64
+	for round := range int64(rounds) {
+		if load(t, d, authors, t0+round, 8192); round == 1 {
+			before = liveHeap()
+		}
+	}
+	if grew := liveHeap() - before; grew > 24*mib {
+		t.Errorf("the heap grew by %d MiB while 280 MiB went unread", grew/mib)
+	}
+	other := dialSocket(t, url, nil)
+	other.call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+	load(t, d, 1, t0+rounds, 1)
+	other.take(1)
+
+	// When it reads again, it is given what is held now (G-7).
+	newest := 0
+	for newest < authors {
+		for _, e := range stalled.take(1) {
+			if e.Record.Timestamp >= t0+rounds-1 {
+				newest++
+			}
+		}
+	}
+}
+
+// None of these may meet badger's limit on a transaction.
+func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
+	for name, shrink := range map[string]func(*testing.T, string, *impl.Directory, *testClock) (*impl.Directory, int64){
+		"everything expires": func(_ *testing.T, _ string, d *impl.Directory, clock *testClock) (*impl.Directory, int64) {
+			clock.Add(86401)
+			return d, 0
+		},
+		"RUN-3: the cap is lowered": func(t *testing.T, dir string, d *impl.Directory, clock *testClock) (*impl.Directory, int64) {
+			noError(t, d.Close())
+			s := enabled()
+			s.MaxTotalEntries = 100
+			return openFolder(t, dir, s, clock, hurried), 100
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, clock := t.TempDir(), newClock()
+			d := openFolder(t, dir, enabled(), clock, trusting, hurried)
+			load(t, d, 10_000, t0, 8192)
+			if _, size := folderSize(dir); size < 60*mib {
+				t.Fatalf("a full store has only %d MiB", size/mib)
+			}
+			d, left := shrink(t, dir, d, clock)
+			eventually(t, "the space is back", func() bool {
+				_, size := folderSize(dir)
+				return d.Stats().Records == left && size < 8*mib
+			})
+			if n := int64(len(listAll(t, d))); n != left || d.Stats().Damaged > 0 {
+				t.Errorf("%d records are served, want %d", n, left)
+			}
+		})
+	}
+}
+
+// damage flips a bit in the first copy of text in each of the store's files.
+func damage(t *testing.T, dir string, text []byte) {
+	t.Helper()
+	files, _ := filepath.Glob(filepath.Join(dir, "records", "*"))
+	found := false
+	for _, path := range files {
+		data, err := os.ReadFile(path)
+		noError(t, err)
+		if at := bytes.Index(data, text); at >= 0 {
+			data[at+len(text)/2] ^= 1
+			noError(t, os.WriteFile(path, data, 0o600))
+			found = true
+		}
+	}
+	if !found {
+		t.Fatal("the text is in no file")
+	}
+}
+
+// LIM-4.
+func TestDamagedRecord(t *testing.T) {
+	small, large := signed(1, t0, "damage me"), signed(1, t0, "damage me"+strings.Repeat(".", 4000))
+	digest := small.Digest()
+	for name, c := range map[string]struct {
+		victim wire.Record
+		spot   []byte
+	}{
+		"a payload in a table":       {small, small.Payload},
+		"a payload in the value log": {large, small.Payload},
+		"a signature":                {large, large.Signature[:]},
+		"a key":                      {small, digest[:]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, clock := t.TempDir(), newClock()
+			d := openFolder(t, dir, unlimited(), clock)
+			for _, r := range []wire.Record{signed(0, t0, strings.Repeat("a", 4000)), c.victim, signed(2, t0, strings.Repeat("b", 4000)), signed(3, t0, "c")} {
+				expect(t, d, r, wire.Stored)
+			}
+			noError(t, d.Bookmark("peer").Save(t.Context(), "somewhere"))
+			noError(t, d.Close())
+			damage(t, dir, c.spot)
+
+			var log lockedBuffer
+			d = openFolder(t, dir, unlimited(), clock, impl.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+			if page, err := d.List(t.Context(), wire.Query{Limit: 2}); err != nil || len(page.Records) != 2 || page.Records[1].Author != testAuthor(2) {
+				t.Fatalf("the first page: %v, %v", page.Records, err)
+			}
+			if got, err := d.Get(t.Context(), testAuthor(1)); len(got) != 0 || err != nil || len(listAll(t, d)) != 3 {
+				t.Errorf("get: %v, %v", got, err)
+			}
+			if d.Stats().Damaged != 1 || !strings.Contains(log.String(), "damaged") {
+				t.Errorf("%d reported, and the log is %q", d.Stats().Damaged, log.String())
+			}
+			if cursor := d.Bookmark("peer").Cursor; cursor != wire.Start {
+				t.Errorf("the peer, which may have a sound copy, is read from %q", cursor)
+			}
+			// It can be stored again, even before a sweep deletes the damaged copy.
+			expect(t, d, c.victim, wire.Stored)
+			noError(t, d.Close())
+			if d = openFolder(t, dir, unlimited(), clock); len(listAll(t, d)) != 4 || d.Stats().Records != 4 {
+				t.Errorf("after a restart, %d records", d.Stats().Records)
+			}
+		})
+	}
+}
+
+// LIM-4: damage to a record that nobody reads must not cost those behind it,
+// when their file is collected.
+func TestDamageSurvivesCollection(t *testing.T) {
+	dir, clock := t.TempDir(), newClock()
+	d := openFolder(t, dir, enabled(), clock, trusting)
+	expect(t, d, signed(0, t0-1, "damage me"+strings.Repeat(".", 4000)), wire.Stored)
+	load(t, d, 500, t0-1, 8192)
+	load(t, d, 10, t0, 8192)
+	noError(t, d.Close())
+	damage(t, dir, []byte("damage me"))
+
+	clock.Add(86400)
+	d = openFolder(t, dir, enabled(), clock, hurried)
+	eventually(t, "the file is collected", func() bool {
+		_, err := os.Stat(filepath.Join(dir, "records", "000001.vlog"))
+		return err != nil
+	})
+	if n := len(listAll(t, d)); n != 10 {
+		t.Errorf("%d of 10 records are left", n)
+	}
+}
+
+// G-9, TIME-2, RATE-5, REP-8.
+func TestClockJumps(t *testing.T) {
+	const year = 365 * 86400
+	for name, then := range map[string]int64{"a year back": t0 - year, "1970": 100, "a year on": t0 + year} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s, clock := enabled(), newClock()
+				s.PublishRatePerMinute = 2
+				d := openStore(t, nil, s, clock, hurried)
+				expect(t, d, signed(0, t0, "before"), wire.Stored)
+				expect(t, d, signed(1, t0, "before"), wire.Stored)
+				mark := d.Bookmark("peer")
+				noError(t, mark.Save(t.Context(), "somewhere"))
+
+				clock.Store(then)
+				time.Sleep(time.Second) // Sweeps run.
+				if n := len(listAll(t, d)); n != 0 {
+					t.Errorf("%d records are served at the wrong time", n)
+				}
+				subscription, err := d.Subscribe(t.Context(), wire.Start)
+				noError(t, err)
+				pushed := make(chan wire.Feed, 1)
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				go func() {
+					feed, _ := subscription.Next(ctx)
+					pushed <- feed
+				}()
+				time.Sleep(time.Second)
+
+				clock.Store(t0 + 1)
+				want := 2 // Only a clock that is too late loses records.
+				if then > t0 {
+					want = 0
+				}
+				if events := (<-pushed).Events; len(events) != want || len(listAll(t, d)) != want {
+					t.Errorf("%d pushed and %d listed, want %d", len(events), len(listAll(t, d)), want)
+				}
+				if d.Bookmark("peer").Cursor != wire.Start {
+					t.Error("peers are not read again")
+				}
+				<-mark.Void
+
+				// At either time the relay takes records, and quotas from the other do not count.
+				for _, now := range []int64{t0 + 61, then, t0 + 62} {
+					clock.Store(now)
+					expect(t, d, signed(0, now, "again"), wire.Stored)
+					expect(t, d, signed(2, now, "again"), wire.Stored)
+					expect(t, d, signed(3, now, "again"), wire.RateLimited)
+					if got, _ := d.Get(t.Context(), testAuthor(0)); len(got) != 1 || got[0].Timestamp != now {
+						t.Errorf("at %d, get gives %v", now, got)
+					}
+				}
+			})
+		})
+	}
+}
+
+// RATE-4.
+func TestLimiterTableIsBounded(t *testing.T) {
+	d := openStore(t, nil, enabled(), newClock(), impl.WithMaxSources(1000))
+	r, admitted, before := forged(signed(0, t0, "")), 0, liveHeap()
+	for i := range 200_000 {
+		if result, _ := d.Publish(t.Context(), string(binary.AppendVarint(nil, int64(i))), r); result.Status != wire.RateLimited {
+			admitted++
+		}
+	}
+	if grew := liveHeap() - before; admitted != 1000+5 || grew > 4*mib {
+		t.Errorf("%d attempts were admitted, and the heap grew by %d KiB", admitted, grew>>10)
+	}
+	runtime.KeepAlive(d)
+}
