@@ -58,7 +58,7 @@ func (ix *Indexer) Register(ctx context.Context, o dacs.Object) (signed bool, er
 		case !known && !signed && unsigned >= ix.cfg.Unsigned:
 			t.fail(fmt.Errorf("%w for unsigned registrations: add the owner's signature", ErrFull))
 		}
-		t.storeRegistration(o, true)
+		_ = t.storeRegistration(o, true) // its shape and signature were checked above
 	})
 }
 
