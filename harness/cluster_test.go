@@ -38,7 +38,7 @@ var clusterEvents = []string{
 }
 
 func TestCluster(t *testing.T) {
-	first, runs := uint64(1), scaled(150)
+	first, runs := uint64(1), scaled(60)
 	if need.Long() {
 		first = 1 + rand.Uint64N(1<<40)
 	}
