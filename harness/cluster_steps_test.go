@@ -21,9 +21,11 @@ func (c *cluster) step() {
 	case m.d == nil && n < 60:
 		c.start(m)
 	case m.d == nil:
+	case n < 8:
+		c.ambush(c.members[route[0]], c.members[route[1]])
 	case n < 45:
 		for range clusterPick(c, 1, 1, 1, 3, 12) {
-			c.publish(m)
+			c.publish(m, false)
 		}
 	case n < 53:
 		c.note("a reader reads relay %d", m.id)
@@ -60,10 +62,14 @@ func (c *cluster) start(m *clusterMember) {
 	c.wait(100*time.Millisecond + c.duration(time.Millisecond))
 }
 
-func (c *cluster) publish(m *clusterMember) {
+// publish sends a record. One that is lasting has an author of its own, so that
+// no later record can make up for its loss.
+func (c *cluster) publish(m *clusterMember, lasting bool) {
 	now, window := c.began.Add(c.at).Unix()+m.offset.Load(), c.settings.ClockSkewToleranceSeconds-1
 	author, timestamp := c.random.IntN(c.authors), now+clusterPick(c, 0, c.between(-window, window))
-	if max(c.last.Timestamp-now, now-c.last.Timestamp) <= window && c.random.IntN(2) == 0 {
+	if lasting {
+		author = c.authors + len(c.script)
+	} else if max(c.last.Timestamp-now, now-c.last.Timestamp) <= window && c.random.IntN(2) == 0 {
 		timestamp = c.last.Timestamp // Ties are where relays could disagree.
 		author = clusterPick(c, author, author, c.lastBy)
 		c.meetIf(author == c.lastBy, "a tie of digests")
@@ -83,6 +89,27 @@ func (c *cluster) publish(m *clusterMember) {
 		}
 	})
 	synctest.Wait()
+}
+
+// ambush has a follower fail just as a record reaches it, which chance alone
+// would seldom arrange.
+func (c *cluster) ambush(follower, peer *clusterMember) {
+	if follower.d == nil || peer.d == nil {
+		return
+	}
+	c.publish(peer, true)
+	arrival := peer.syncTime + c.net.latency(follower.id, peer.id)
+	if c.jumpy {
+		c.jump(clusterPick(c, follower, peer))
+	} else if c.random.IntN(3) == 0 {
+		c.note("relay %d's disk fails for a moment", follower.id)
+		follower.disk.mode.Store(diskFailsAndLoses)
+		c.wait(arrival + c.duration(time.Second))
+		follower.disk.mode.Store(diskWorks)
+	} else {
+		c.wait(arrival + c.duration(2*follower.syncTime))
+		c.takeDown(follower)
+	}
 }
 
 // partition splits the relays in two, or stalls only the links of one direction.
@@ -111,9 +138,12 @@ func (c *cluster) jump(m *clusterMember) {
 	c.note("relay %d's clock jumps by %+d s", m.id, by)
 	m.jumped.Store(true)
 	m.offset.Store(by)
+	if other := clusterPick(c, c.members...); other != m {
+		c.publish(other, true)
+	}
 	for range 3 {
 		if c.wait(c.duration(4 * time.Second)); by < 0 {
-			c.publish(m)
+			c.publish(m, c.random.IntN(2) == 0)
 		}
 	}
 	c.wait(time.Second)
