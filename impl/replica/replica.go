@@ -21,7 +21,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/signeddir/signeddir/impl"
@@ -56,7 +55,7 @@ func Start(d *impl.Directory, peers []string, o Options) (*Replica, error) {
 	for _, peer := range peers {
 		e, err := link.NewEndpoint(peer, o.Transport)
 		if err != nil {
-			return nil, fmt.Errorf("peer %q is not a relay's base URL, such as http://127.0.0.1:8770 (http, https, ws or wss)", withoutSecrets(peer))
+			return nil, fmt.Errorf("peer %w", err)
 		}
 		if !slices.ContainsFunc(endpoints, func(seen link.Endpoint) bool { return seen.String() == e.String() }) {
 			endpoints = append(endpoints, e)
@@ -79,22 +78,6 @@ func Start(d *impl.Directory, peers []string, o Options) (*Replica, error) {
 		r.running.Go(func() { f.run(ctx) })
 	}
 	return r, nil
-}
-
-// withoutSecrets hides the places for credentials in text that may not parse as
-// a URL: all before an @ but the scheme, and the query.
-func withoutSecrets(text string) string {
-	if at := strings.LastIndex(text, "@"); at >= 0 {
-		scheme := ""
-		if before, _, ok := strings.Cut(text[:at], "://"); ok && !strings.Contains(before, ":") {
-			scheme = before + "://"
-		}
-		text = scheme + "…" + text[at:]
-	}
-	if before, _, ok := strings.Cut(text, "?"); ok {
-		text = before + "?…"
-	}
-	return text
 }
 
 // Status reports on each peer, in the order that they were named.
