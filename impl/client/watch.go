@@ -165,23 +165,25 @@ func (w *watch) read(ctx context.Context, f *feed, s *Subscription, since int64)
 			w.tell(ctx, f, Dropped, d.Record, d.Err)
 		}
 		records := slices.DeleteFunc(l.Records, func(r wire.Record) bool { return r.Timestamp <= since })
-		for i, newer := range w.supersede(ctx, f, records) {
-			if newer == 0 {
-				w.tell(ctx, f, Arrived, records[i], nil)
-			} else {
-				w.tell(ctx, f, Lagged, wire.Record{Author: records[i].Author, Timestamp: newer}, nil)
+		for _, best := range w.supersede(ctx, f, records) {
+			if best.from != f {
+				w.tell(ctx, f, Lagged, wire.Record{Author: best.Record.Author, Timestamp: best.Record.Timestamp}, nil)
 			}
+			w.tell(ctx, best.from, Arrived, best.Record, nil)
 		}
 	}
 }
 
-// supersede returns, for each record, the timestamp of one on another relay that
-// beats it, or 0. It asks only about records from before the watch, whose
-// successors no feed will bring, and waits one Grace at most.
-func (w *watch) supersede(ctx context.Context, from *feed, records []wire.Record) []int64 {
-	newer := make([]int64, len(records))
+// supersede returns each record, or in its place one on another relay that beats
+// it. It asks only about records from before the watch, whose successors no feed
+// will bring, and waits one Grace at most.
+func (w *watch) supersede(ctx context.Context, from *feed, records []wire.Record) []news {
+	best := make([]news, len(records))
+	for i, r := range records {
+		best[i] = news{Event{Record: r}, from}
+	}
 	if w.fromStart || len(w.feeds) == 1 {
-		return newer
+		return best
 	}
 	ctx, cancel := context.WithTimeout(ctx, from.options.Grace)
 	defer cancel()
@@ -200,16 +202,16 @@ func (w *watch) supersede(ctx context.Context, from *feed, records []wire.Record
 				if err != nil {
 					return
 				}
-				if len(l.Records) > 0 && precedence(l.Records[0], r) < 0 {
-					mu.Lock()
-					newer[i] = l.Records[0].Timestamp
-					mu.Unlock()
+				mu.Lock()
+				if len(l.Records) > 0 && precedence(l.Records[0], best[i].Record) < 0 {
+					best[i] = news{Event{Record: l.Records[0]}, f}
 				}
+				mu.Unlock()
 			}
 		})
 	}
 	asking.Wait()
-	return newer
+	return best
 }
 
 // audit reports the records that a relay is still without when they fall due. It

@@ -94,7 +94,7 @@ func TestCLI4WatchIsNotFooledByAReplay(t *testing.T) {
 	h := newHonest(t, nil, sign("a", now-100, "new price"))
 	liar := fakerelay.Holding(sign("a", now-200, "old price"), forge(sign("b", now, "")), sign("c", now, "real"))
 	expect := watching(t, newGroup(t, client.Options{Grace: time.Hour}, h.url, serve(t, liar)), false)
-	expect("up 0", "up 1", "dropped 1", "lagged 1", "real")
+	expect("up 0", "up 1", "dropped 1", "lagged 1", "new price", "real")
 }
 
 func TestWatchFromTheStartGoesOnWithARelayDown(t *testing.T) {
