@@ -163,6 +163,9 @@ func (d *Directory) run(group []*task) {
 			// The batch took effect at now, and only this verdict can have
 			// changed since it was decided (PUB-19).
 			d.answer(t, d.rules.badTimestamp(now, t.record.Timestamp))
+		case t.result.Status == wire.Full: // It may rest on the batch, so its clock is that of the batch.
+			t.result.Now = now
+			d.finish(t)
 		default:
 			d.finish(t)
 		}
