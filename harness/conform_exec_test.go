@@ -1,0 +1,168 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/signeddir/signeddir/internal/need"
+)
+
+// conformCommand runs signeddir-conform in dir.
+func conformCommand(t *testing.T, dir string, args ...string) (out string, status int) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program(t, "signeddir-conform"), args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
+	data, err := cmd.CombinedOutput()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+		t.Fatal(err)
+	}
+	return string(data), cmd.ProcessState.ExitCode()
+}
+
+func conformOwnAdapter(t *testing.T) string {
+	need.Programs(t, "sh")
+	return fmt.Sprintf("'%s' adapter", program(t, "signeddir-conform"))
+}
+
+func conformWant(t *testing.T, out string, status, wantStatus int, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(out, part) {
+			t.Errorf("the output lacks %q", part)
+		}
+	}
+	if status != wantStatus || t.Failed() {
+		t.Fatalf("exit status %d, want %d:\n%s", status, wantStatus, out)
+	}
+}
+
+// The long mode runs everything on badger. By default, the cases with a restart
+// do, since the others pass TestVectors on the same code.
+func TestConformOwnAdapter(t *testing.T) {
+	dir := t.TempDir()
+	args := []string{"--exec", conformOwnAdapter(t), "--timeout", "90s"}
+	if !need.Long() {
+		args = append(args, "--only", "RUN-1|FEED-4|ENC-.*|REC-.*", "--sequences", "2")
+	}
+	out, status := conformCommand(t, dir, args...)
+	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("the run left %v behind", left)
+	}
+}
+
+func TestConformJavaScript(t *testing.T) {
+	dir := need.NodeProject(t, "vectors/js")
+	need.Programs(t, "sh")
+	out, status := conformCommand(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",
+		"--sequences", fmt.Sprint(scaled(10)))
+	conformWant(t, out, status, 0, " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+}
+
+func TestConformUnrulySubjects(t *testing.T) {
+	own := conformOwnAdapter(t)
+	need.Programs(t, "sleep", "cat", "yes", "tr")
+	for _, c := range []struct{ name, command, timeout, want string }{
+		{"hangs", "sleep 600", "200ms", "gave no answer in 200ms"},
+		{"hangs in a child that keeps the pipes", "sleep 600 & wait", "200ms", "gave no answer in 200ms"},
+		{"never ends its line", "printf '{}'; sleep 600", "200ms", "flush it"},
+		{"dies", `read line; printf 'out of \033[2Jcheese\n' >&2; exit 3`, "90s", "(exit status 3)\n    its standard error ended with:\n      out of \\x1b[2Jcheese"},
+		{"does not exist", "./no-such-adapter", "90s", "no-such-adapter"},
+		{"closes its output", "exec >&-; sleep 600", "2s", "the subject"},
+		{"logs to standard output", `printf 'starting \033[31mup\n'; ` + own, "90s", `actual:   starting \x1b[31mup`},
+		{"echoes", "cat", "90s", "it lacks digest or valid"},
+		{"writes upper-case hex", `echo '{"digest":"AB","valid":true}'; cat`, "90s", "not lower-case hex"},
+		{"floods", "yes", "90s", "not a JSON object"},
+		{"writes an endless line", `yes | tr -d '\n'`, "90s", "a line of more than 16 MiB"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			out, status := conformCommand(t, t.TempDir(), "--exec", c.command, "--timeout", c.timeout)
+			conformWant(t, out, status, 1, c.want, "Cases: 0 passed, 1 failed", "\nFAIL: Annex A\n")
+			if strings.Contains(out, "\x1b") || strings.Count(out, "\n") > 30 {
+				t.Errorf("the report is not short and plain:\n%s", out)
+			}
+		})
+	}
+	t.Run("says more at the end", func(t *testing.T) {
+		out, status := conformCommand(t, t.TempDir(), "--exec", own+"; echo bye", "--only", "REC-2", "--timeout", "90s")
+		conformWant(t, out, status, 1, "pass  REC-2", "answers no request: bye")
+	})
+}
+
+func TestConformUsage(t *testing.T) {
+	own := conformOwnAdapter(t)
+	for _, c := range []struct {
+		args   []string
+		status int
+		want   string
+	}{
+		{nil, 2, "give one of --exec and --url"},
+		{[]string{"--exec", "x", "--url", "y"}, 2, "give one of"},
+		{[]string{"--url", "http://127.0.0.1:1", "--seed", "2"}, 2, "seed"},
+		{[]string{"--exec", "x", "--only", "("}, 2, "--only"},
+		{[]string{"--exec", "x", "--timeout", "0"}, 2, "--timeout"},
+		{[]string{"--exec", "node", "adapter.mjs"}, 2, "adapter.mjs"},
+		{[]string{"--help"}, 0, "--junit"},
+		{[]string{"--url", "localhost"}, 1, "base URL"},
+		{[]string{"--exec", own, "--only", "no such case"}, 1, "no case has"},
+		{[]string{"--exec", own, "--scenario", "absent.json"}, 1, "absent.json"},
+	} {
+		out, status := conformCommand(t, t.TempDir(), c.args...)
+		conformWant(t, out, status, c.status, c.want)
+	}
+}
+
+// The subject here is impl behind a filter that renames one status.
+func TestConformBrokenRuleInJUnit(t *testing.T) {
+	need.Programs(t, "sh")
+	dir := t.TempDir()
+	filter := ` | while read -r line; do if [ "$line" = '{"status":"full"}' ]; then echo '{"status":"<stored&>"}'; else echo "$line"; fi; done`
+	var out bytes.Buffer
+	o := ConformOptions{Exec: conformOwnAdapter(t) + filter, Timeout: 90e9, JUnit: filepath.Join(dir, "report.xml"), Only: conformOnly("REP-4")}
+	passed, err := Conform(context.Background(), o, &out)
+	if passed || err != nil {
+		t.Fatalf("passed %v, error %v:\n%s", passed, err, &out)
+	}
+	conformWant(t, out.String(), 1, 1, "FAIL  REP-4 ", "pass  PUB-14 ", "step 4: replicate c@-1", `expected: {"status":"full"}`, `actual:   {"status":"<stored&>"}`, "\nFAIL: PUB-12 REP-4\n")
+
+	var junit struct {
+		Suites []struct {
+			Name     string `xml:"name,attr"`
+			Tests    int    `xml:"tests,attr"`
+			Failures int    `xml:"failures,attr"`
+			Cases    []struct {
+				Name    string  `xml:"name,attr"`
+				Failure *string `xml:"failure"`
+			} `xml:"testcase"`
+		} `xml:"testsuite"`
+	}
+	data, err := os.ReadFile(o.JUnit)
+	if err = errors.Join(err, xml.Unmarshal(data, &junit)); err != nil {
+		t.Fatal(err)
+	}
+	var failed []string
+	for _, s := range junit.Suites {
+		before := len(failed)
+		for _, c := range s.Cases {
+			if c.Failure != nil && strings.Contains(*c.Failure, "<stored&>") {
+				failed = append(failed, s.Name+"/"+c.Name)
+			}
+		}
+		if s.Tests != len(s.Cases) || s.Failures != len(failed)-before {
+			t.Errorf("suite %s miscounts its cases", s.Name)
+		}
+	}
+	if want := []string{"rules/PUB-12", "rules/REP-4", "scenarios.json/a replicated record must be newer than the victim"}; !slices.Equal(failed, want) {
+		t.Errorf("JUnit has the failures %q, want %q", failed, want)
+	}
+}
