@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -32,12 +33,21 @@ func conformText(r *conform.Report) string {
 }
 
 // TestVectors runs the vectors, and nothing else, on impl in this process. When
-// it fails, the line with "failed rules:" lists the rules that the runner names.
+// it fails, the last line with "failed rules:" lists all that the runner names.
 func TestVectors(t *testing.T) {
-	report := conform.Run(t.Context(), conformAdapter(t), conform.Plan{Files: conformVectors(t)})
-	if rules := report.FailedRules(); len(rules) > 0 {
-		text := conformText(report)
-		text = text[strings.Index(text, "\n\nFAIL "):]
-		t.Fatalf("failed rules: %s%.6000s", strings.Join(rules, " "), text)
+	adapter, all := conformAdapter(t), new(conform.Report)
+	for _, f := range conformVectors(t) {
+		for _, c := range f.Cases {
+			report := conform.Run(t.Context(), adapter, conform.Plan{Files: []conform.File{{Name: f.Name, Cases: []conform.Case{c}}}})
+			if rules := report.FailedRules(); len(rules) > 0 {
+				// At once, since a later case may make a goroutine of impl panic.
+				fmt.Printf("failed rules: %s (%s)\n", strings.Join(rules, " "), c.Name)
+				all.Outcomes = append(all.Outcomes, report.Outcomes...)
+			}
+		}
+	}
+	if rules := all.FailedRules(); len(rules) > 0 {
+		_, failures, _ := strings.Cut(conformText(all), "\n\n")
+		t.Fatalf("failed rules: %s\n%.6000s", strings.Join(rules, " "), failures)
 	}
 }

@@ -118,16 +118,15 @@ func (p *Process) Close() (err error) {
 		patience = min(patience, time.Second)
 	}
 	deadline := time.After(patience)
-	for lines, exited := p.lines, p.exited; err == nil && exited != nil; {
+	for lines, exited := p.lines, p.exited; err == nil && (lines != nil || exited != nil); {
 		select {
 		case line, ok := <-lines:
 			if lines = nil; ok {
 				err = fmt.Errorf("the subject wrote a line that answers no request: %s", printable.Cut(string(line), 200))
 			}
 		case <-exited:
-			if exited = nil; lines != nil && len(lines) > 0 {
-				exited = p.exited
-			}
+			exited = nil
+			kill(p.cmd) // A child could keep the output open.
 		case <-deadline:
 			err = fmt.Errorf("the subject did not exit within %v of the end of its input", patience)
 		}

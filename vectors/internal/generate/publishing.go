@@ -185,17 +185,17 @@ func checkOrder(s *suite) {
 func conflicts(s *suite) {
 	for _, pair := range []struct {
 		name string
-		want func(low, high record) bool
+		want func(low, high *rival) bool
 	}{
-		{"payloads and signatures order the other way", func(l, h record) bool {
+		{"payloads and signatures order the other way", func(l, h *rival) bool {
 			return bytes.Compare(l.Payload, h.Payload) > 0 && bytes.Compare(l.Signature, h.Signature) > 0
 		}},
-		{"the last bytes order the other way", func(l, h record) bool {
-			a, b := l.Digest(), h.Digest()
+		{"the last bytes order the other way", func(l, h *rival) bool {
+			a, b := l.digest, h.digest
 			return a[31] > b[31] && a[7] > b[7] && a[3] > b[3]
 		}},
-		{"signed bytes order the other way", func(l, h record) bool { return l.Digest()[0] < 0x80 && h.Digest()[0] >= 0x80 }},
-		{"the first two bytes are equal", func(l, h record) bool { return bytes.Equal(l.Digest()[:2], h.Digest()[:2]) }},
+		{"signed bytes order the other way", func(l, h *rival) bool { return l.digest[0] < 0x80 && h.digest[0] >= 0x80 }},
+		{"the first two bytes are equal", func(l, h *rival) bool { return bytes.Equal(l.digest[:2], h.digest[:2]) }},
 	} {
 		low, high := rivals("a", 0, pair.want)
 		c := s.scenario("the lower digest wins: "+pair.name, perAuthor(3))

@@ -99,7 +99,7 @@ func cursors(s *suite) {
 	c.poll("FEED-3")
 
 	c = s.scenario("positions are not used again once their records are gone", ttl(10))
-	c.fill(rec("a", 0), rec("b", 0))
+	c.fill(rec("kept", 5), rec("a", 0), rec("b", 0))
 	c.list(query{save: "end"}, "LIST-1")
 	c.clock(11)
 	c.sweep()
@@ -228,8 +228,9 @@ func longPayloads(s *suite) {
 
 func manyRecords(s *suite) {
 	c := s.scenario("1,001 records", perAuthor(1001))
+	c.models = c.models[:1] // Nothing here meets the limiter, and the model is slow.
 	for i := range int64(1001) {
-		c.replicate(rec("a", -i), "PUB-14")
+		c.replicate(rec("a", i-1000), "PUB-14")
 	}
 	c.list(query{save: "p"}, "LIST-2")
 	c.list(query{limit: 501, cursor: "$p"}, "LIST-2", "LIST-3")

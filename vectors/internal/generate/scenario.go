@@ -1,8 +1,7 @@
 package main
 
 import (
-	"cmp"
-	"encoding/hex"
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -326,9 +325,9 @@ func (c *scenario) poll(rules ...string) {
 	labels := []string{}
 	sub := c.subscriptions[c.connection]
 	for more := sub != nil; more; {
-		page, next := c.page(0, sub.position, 1)
-		if len(next) > 0 {
-			c.cursors[fmt.Sprint("feed.", len(labels))], c.cursors["feed"] = page.Entries[0].Position, page.Cursor
+		page, next := c.page(0, sub.position, 1000)
+		for i, e := range page.Entries {
+			c.cursors[fmt.Sprint("feed.", len(labels)+i)], c.cursors["feed"] = e.Position, page.Cursor
 		}
 		labels, sub.position, more = append(labels, next...), page.Cursor, page.More
 	}
@@ -339,21 +338,28 @@ func (c *scenario) poll(rules ...string) {
 	c.add(st)
 }
 
+// A rival is a record and its digest.
+type rival struct {
+	record
+	digest []byte
+}
+
 // rivals returns two records of one author and timestamp, the first with the
 // lower digest, that suit want.
-func rivals(author string, offset int64, want func(low, high record) bool) (low, high record) {
-	var all []record
+func rivals(author string, offset int64, want func(low, high *rival) bool) (_, _ record) {
+	var all []*rival
 	for i := 0; ; i++ {
 		r := signedAt(author, t0+offset, fmt.Append(nil, i))
+		next := &rival{r, r.Digest()}
 		for _, other := range all {
-			low, high = other, r
-			if cmp.Less(hex.EncodeToString(high.Digest()), hex.EncodeToString(low.Digest())) {
+			low, high := other, next
+			if bytes.Compare(low.digest, high.digest) > 0 {
 				low, high = high, low
 			}
 			if want == nil || want(low, high) {
-				return low, high
+				return low.record, high.record
 			}
 		}
-		all = append(all, r)
+		all = append(all, next)
 	}
 }
