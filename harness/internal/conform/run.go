@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 )
 
 // A Plan says what [Run] puts a subject through.
@@ -21,11 +22,11 @@ type Plan struct {
 // Run takes the subject through the plan. It stops early if the subject breaks
 // the adapter protocol, and at the first random sequence that fails.
 func Run(ctx context.Context, subject Subject, plan Plan) *Report {
-	r := &Report{}
+	r, selects := &Report{}, selector(plan.Only)
 	var stopped bool
 	for _, f := range plan.Files {
 		for _, c := range f.Cases {
-			if !plan.selects(c) {
+			if !selects(c) {
 				continue
 			}
 			o := Outcome{Name: c.Name, Unreached: c.Rules, NotRun: true}
@@ -51,16 +52,16 @@ func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 	return r
 }
 
-func (p Plan) selects(c Case) bool {
-	if p.Only == nil {
-		return true
+// selector matches a rule whole, so that PUB-1 does not select PUB-14.
+func selector(only *regexp.Regexp) func(Case) bool {
+	if only == nil {
+		return func(Case) bool { return true }
 	}
-	for _, rule := range c.Rules {
-		if p.Only.FindString(rule) == rule {
-			return true
-		}
+	longest := *only
+	longest.Longest()
+	return func(c Case) bool {
+		return only.MatchString(c.Name) || slices.ContainsFunc(c.Rules, func(rule string) bool { return longest.FindString(rule) == rule })
 	}
-	return p.Only.MatchString(c.Name)
 }
 
 var extension = regexp.MustCompile(`(\.json)?$`)
