@@ -1,0 +1,340 @@
+package harness
+
+// The model as porcupine's sequential specification (G-6).
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/maphash"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/signeddir/signeddir/model"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// The kinds of call that are no request of the protocol.
+const (
+	linearReplicate wire.Type = "replicate"
+	linearTick      wire.Type = "tick"
+)
+
+// linearClients bounds the client numbers of a history.
+const linearClients = 8
+
+// A linearCall is one call of a history, and its answer.
+type linearCall struct {
+	// A list's Cursor is empty, or the one from this client's last page.
+	wire.Request
+	seconds int64 // of a tick
+	client  int
+	source  string
+	// follows is the call sent just before it in one pipeline (WS-4), or nil.
+	follows *linearCall
+
+	began, ended int64
+	reply        wire.Reply
+	// neverStored says that the store was never given this record. It only
+	// narrows the search, for a call whose outcome is unknown.
+	neverStored bool
+	abandoned   bool // its client may have stopped waiting
+}
+
+// unknown reports whether the call may take effect at any later time, or never (PUB-16).
+func (c *linearCall) unknown() bool { return c.reply.Result.Status == wire.Unavailable }
+
+func (c *linearCall) writes() bool { return c.Type == wire.TypePublish || c.Type == linearReplicate }
+
+// ordered reports whether the call is known to have met the held records. One
+// that was refused before that may overtake those ahead of it (PUB-19).
+func (c *linearCall) ordered() bool {
+	return slices.Contains([]wire.Status{"", wire.Stored, wire.Duplicate, wire.Stale, wire.Full}, c.reply.Result.Status)
+}
+
+// A linearStep is an instant at which a call takes effect. A publish has two.
+type linearStep struct {
+	*linearCall
+	number int
+	admit  bool
+	after  []int // the steps that must come first; a publish's own admission leads
+}
+
+// open reports whether the step may come at any later time, or never. A publish
+// that failed in the store, with its client waiting, had been admitted by then.
+func (s *linearStep) open() bool { return s.unknown() && (s.abandoned || !s.admit) }
+
+// linearSet has a bit for each step.
+type linearSet [4]uint64
+
+func (s linearSet) has(n int) bool { return s[n/64]>>(n%64)&1 == 1 }
+
+func (s linearSet) with(n int) linearSet {
+	s[n/64] |= 1 << (n % 64)
+	return s
+}
+
+// A linearState is comparable, since equal directories are one pointer. Admit
+// touches only the quotas and all else only the records, so they are kept apart.
+type linearState struct {
+	quotas, records *model.Directory
+	now             int64
+	cursors         [linearClients]int64 // the position of each client's last page
+	done, admitted  linearSet
+	known           int // how many of the steps done have a known outcome
+}
+
+// A linearSpec remembers each transition, since the model checks a signature
+// every time that the search tries a publish.
+type linearSpec struct {
+	directories map[string]*model.Directory
+	transitions map[linearTransition]linearOutcome
+	ample       bool // no source makes enough calls to reach its quota
+	known       int  // how many steps have a known outcome
+}
+
+type linearTransition struct {
+	from      *model.Directory
+	now       int64
+	kind      wire.Type
+	source    string // of an admission
+	author    wire.PublicKey
+	signature [64]byte // stands for the record
+}
+
+type linearOutcome struct {
+	to      *model.Directory
+	result  wire.Result // zero for a get, and for a publish that is admitted
+	records []model.Record
+}
+
+func (s *linearSpec) intern(d *model.Directory, quotas bool) *model.Directory {
+	key := binary.AppendVarint(nil, d.Head())
+	for _, e := range d.Held() {
+		key = append(binary.AppendVarint(key, e.Position), e.Signature...)
+	}
+	if quotas {
+		key = fmt.Append(key, *d)
+	}
+	if s.directories[string(key)] == nil {
+		s.directories[string(key)] = d
+	}
+	return s.directories[string(key)]
+}
+
+func (s *linearSpec) apply(from *model.Directory, now int64, step *linearStep) linearOutcome {
+	key := linearTransition{from, now, step.Type, "", step.Author, step.Record.Signature}
+	if step.admit {
+		key.source = "from " + step.source
+	}
+	out, known := s.transitions[key]
+	if known {
+		return out
+	}
+	d := from.Clone()
+	var answer model.Answer
+	switch r := modelRecord(step.Record); {
+	case step.admit:
+		if answer, _ = d.Admit(now, step.source, r); s.ample {
+			d = from
+		}
+	case step.Type == wire.TypePublish:
+		answer = d.Store(now, r)
+	case step.Type == linearReplicate:
+		answer = d.Replicate(now, r)
+	default:
+		out.records, _ = d.Get(now, step.Author[:])
+	}
+	out.to, out.result = s.intern(d, step.admit), wireResult(answer)
+	s.transitions[key] = out
+	return out
+}
+
+func (c *linearCall) refusedAtOnce() bool {
+	return c.reply.Result.Status == wire.RateLimited || c.reply.Result.Status == wire.TooLarge
+}
+
+func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearState) {
+	for _, earlier := range step.after {
+		if !state.done.has(earlier) {
+			return false, state
+		}
+	}
+	if state.done = state.done.with(step.number); !step.open() {
+		state.known++
+	}
+	switch {
+	case step.Type == linearTick:
+		state.now += step.seconds
+		return true, state
+	case step.Type == wire.TypeList:
+		var cursor int64
+		if step.Cursor != "" {
+			cursor = state.cursors[step.client]
+		}
+		page, _ := state.records.List(state.now, step.Since, cursor, step.Limit)
+		state.cursors[step.client] = page.Cursor
+		return step.reply.Result.Status == "" && page.More == step.reply.Page.More &&
+			slices.EqualFunc(page.Entries, step.reply.Page.Records, func(a model.Entry, b wire.Record) bool { return faultSame(wireRecord(a.Record), b) }), state
+	}
+
+	got := step.reply.Result
+	got.Message = ""
+	var ok, matters bool
+	switch {
+	case step.admit:
+		out := s.apply(state.quotas, state.now, step)
+		state.quotas, ok, matters = out.to, out.result == got, out.result.Status == ""
+		if matters {
+			state.admitted, ok = state.admitted.with(step.number), !step.refusedAtOnce()
+		}
+	case step.Type == wire.TypePublish && !state.admitted.has(step.after[0]):
+		ok = true
+	default:
+		out := s.apply(state.records, state.now, step)
+		ok = out.result == got && slices.EqualFunc(out.records, step.reply.Records, func(a model.Record, b wire.Record) bool { return faultSame(wireRecord(a), b) })
+		state.records, matters = out.to, out.to != state.records
+	}
+	if step.open() {
+		// To change nothing here is the same as never to happen, so try only that.
+		return matters || state.known == s.known, state
+	}
+	return ok, state
+}
+
+// linearOperations splits calls into steps. A call with an unknown outcome never
+// returns: placed after all else, it did not happen.
+func linearOperations(calls []*linearCall) (operations []porcupine.Operation) {
+	first, last := map[*linearCall]int{}, map[*linearCall]int{}
+	add := func(c *linearCall, admit bool, after []int) {
+		for p := c.follows; p != nil; p = p.follows {
+			switch {
+			case admit && p.Type == wire.TypePublish && !p.unknown():
+				after = append(after, first[p])
+			case p.ordered() && (admit || c.ordered()):
+				after = append(after, last[p])
+			}
+		}
+		step := &linearStep{c, len(operations), admit, after}
+		op := porcupine.Operation{ClientId: c.client, Input: step, Call: c.began, Return: c.ended}
+		if step.open() {
+			op.Return = math.MaxInt32
+		}
+		last[c], operations = step.number, append(operations, op)
+	}
+	for _, c := range calls {
+		first[c] = len(operations)
+		idle := c.unknown() && (c.Type == wire.TypeList || c.writes() && c.neverStored)
+		if c.Type == wire.TypePublish {
+			if add(c, true, nil); !c.refusedAtOnce() && !idle {
+				add(c, false, []int{first[c]})
+			}
+		} else if !idle {
+			add(c, false, nil)
+		}
+	}
+	return operations
+}
+
+// linearCheck returns nil only if the history, which starts at t0 on an empty
+// directory, is shown to be linearizable. Otherwise it draws it in the file
+// that picture names.
+func linearCheck(settings model.Settings, calls []*linearCall, patience time.Duration, picture func() string) error {
+	spec := linearSpec{
+		directories: map[string]*model.Directory{}, transitions: map[linearTransition]linearOutcome{},
+		ample: settings.PublishRatePerMinute >= int64(len(calls)),
+	}
+	operations := linearOperations(calls)
+	for _, op := range operations {
+		if !op.Input.(*linearStep).open() {
+			spec.known++
+		}
+	}
+	empty, seed := spec.intern(model.New(settings), false), maphash.MakeSeed()
+	m := porcupine.Model{
+		Init: func() any { return linearState{quotas: empty, records: empty, now: t0} },
+		Step: func(state, input, _ any) (bool, any) { return spec.step(state.(linearState), input.(*linearStep)) },
+		Hash: func(state any) uint64 { return maphash.Comparable(seed, state.(linearState)) },
+		DescribeOperation: func(input, _ any) string {
+			if step := input.(*linearStep); step.admit {
+				return "admit " + step.String()
+			}
+			return input.(*linearStep).String()
+		},
+		DescribeState: func(state any) string {
+			return fmt.Sprintf("now %+d, held %s", state.(linearState).now-t0, linearDescribeHeld(state.(linearState).records))
+		},
+	}
+	result, info := porcupine.CheckOperationsVerbose(m, operations, patience)
+	if result == porcupine.Ok {
+		return nil
+	} else if result == porcupine.Unknown {
+		return fmt.Errorf("G-6: the check of %d calls timed out after %v, which shows nothing", len(calls), patience)
+	}
+	var text strings.Builder
+	for _, c := range calls {
+		fmt.Fprintf(&text, "\n%3d-%3d client %d: %v", c.began, c.ended, c.client, c)
+	}
+	path := picture()
+	if err := porcupine.VisualizePath(m, info, path); err != nil {
+		path = err.Error()
+	}
+	return fmt.Errorf("G-6: no order of these calls gives their answers (picture: %s), under %+v:%s", path, settings, &text)
+}
+
+// linearPicture names a file that outlives the test.
+func linearPicture() string {
+	f, err := os.CreateTemp("", "signeddir-history-*.html")
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	return f.Name()
+}
+
+func linearPick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+
+func linearName(r wire.Record) string {
+	return fmt.Sprintf("%x@%+d%q/%x", r.Author[:2], r.Timestamp-t0, r.Payload, r.Signature[39:41])
+}
+
+func linearNames(records []wire.Record) (names []string) {
+	for _, r := range records {
+		names = append(names, linearName(r))
+	}
+	return names
+}
+
+func linearDescribeHeld(d *model.Directory) (names []string) {
+	for _, e := range d.Held() {
+		names = append(names, fmt.Sprintf("%d:%s", e.Position, linearName(wireRecord(e.Record))))
+	}
+	return names
+}
+
+func (c *linearCall) String() string {
+	r := c.reply.Result
+	switch c.Type {
+	case linearTick:
+		return fmt.Sprintf("tick %+d", c.seconds)
+	case wire.TypeGet:
+		return fmt.Sprintf("get %x -> %s%v", c.Author[:2], r.Status, linearNames(c.reply.Records))
+	case wire.TypeList:
+		return fmt.Sprintf("list since %d, cursor %q, limit %d -> %s%v more %v", c.Since, c.Cursor, c.Limit, r.Status, linearNames(c.reply.Page.Records), c.reply.Page.More)
+	}
+	details := ""
+	for name, value := range map[string]int64{"now": r.Now, "held": r.HeldTimestamp} {
+		if value != 0 {
+			details += fmt.Sprintf(" %s %+d", name, value-t0)
+		}
+	}
+	if r.RetryAfterSeconds != 0 {
+		details += fmt.Sprintf(" retry %d", r.RetryAfterSeconds)
+	}
+	return fmt.Sprintf("%s %s from %s -> %s%s", c.Type, linearName(c.Record), c.source, r.Status, details)
+}
