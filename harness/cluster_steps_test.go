@@ -134,6 +134,7 @@ func (c *cluster) mend(resume bool) {
 // jump sets a clock wrong for a while, and then right. Nothing is published
 // while it is ahead, since G-9 lets a reader miss such a record.
 func (c *cluster) jump(m *clusterMember) {
+	m = c.members[m.id%c.jumpers]
 	by := clusterPick[int64](c, -200, -200, -100_000, 200, 100_000)
 	c.note("relay %d's clock jumps by %+d s", m.id, by)
 	m.jumped.Store(true)

@@ -93,6 +93,7 @@ type cluster struct {
 	authors  int
 	skew     int64 // the most that a clock is off
 	jumpy    bool  // clocks jump; then they are otherwise equal, and no relay goes down
+	jumpers  int   // how many relays' clocks may; one's jump can hide the harm of another's
 	forgets  bool  // stores are wiped and restored
 
 	began  time.Time
@@ -201,6 +202,9 @@ func (c *cluster) draw() {
 	shape, size := clusterPick(c, "pair", "line", "ring", "mesh"), 3+c.random.IntN(3)
 	if shape == "pair" {
 		size = 2
+	}
+	if c.jumpy {
+		c.jumpers = clusterPick(c, 1, 1, size)
 	}
 	c.meet(shape)
 	c.meet(fmt.Sprint(size, " relays"))
