@@ -88,6 +88,9 @@ func jsonMembers(data []byte) (map[string]json.RawMessage, error) {
 }
 
 func jsonString(name string, raw json.RawMessage) (text string, err error) {
+	if raw[0] == '"' && bytes.IndexByte(raw, '\\') < 0 { // Spare a payload two more scans.
+		return string(raw[1 : len(raw)-1]), nil
+	}
 	if raw[0] != '"' || json.Unmarshal(raw, &text) != nil {
 		return "", malformed("%s must be a string", name)
 	}

@@ -111,6 +111,7 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 	r, err := relay.New(d, relay.Options{
 		TrustedProxies:    c.TrustedProxies,
 		TrustedHiveRelays: c.TrustedHiveRelays,
+		TrustedBridges:    c.TrustedBridges,
 		Limits:            c.Limits,
 		Peers:             follower.Status,
 		Logger:            log,

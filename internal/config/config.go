@@ -25,6 +25,7 @@ type Config struct {
 	Peers             []string
 	TrustedProxies    []netip.Prefix
 	TrustedHiveRelays []wire.PublicKey
+	TrustedBridges    []wire.PublicKey
 }
 
 // Default is what an empty file says: the defaults, which are not enabled.
@@ -84,11 +85,14 @@ func (c *Config) readers() map[string]reader {
 	}
 	r["peers"] = listReader(&c.Peers, "a relay's base URL, such as \"https://relay.example\"", parsePeer)
 	r["trustedProxies"] = listReader(&c.TrustedProxies, `an address or a prefix, such as "10.0.0.0/8"`, parseProxy)
-	r["trustedHiveRelays"] = listReader(&c.TrustedHiveRelays, "a key of 64 hex digits", func(text string) (wire.PublicKey, bool) {
-		key, err := wire.ParsePublicKey(text)
-		return key, err == nil
-	})
+	r["trustedHiveRelays"] = listReader(&c.TrustedHiveRelays, "a key of 64 hex digits", parsePublicKey)
+	r["trustedBridges"] = listReader(&c.TrustedBridges, "a key of 64 hex digits", parsePublicKey)
 	return r
+}
+
+func parsePublicKey(text string) (wire.PublicKey, bool) {
+	key, err := wire.ParsePublicKey(text)
+	return key, err == nil
 }
 
 // fieldReaders returns a reader for each field of a struct, by its JSON name.

@@ -48,13 +48,14 @@ func TestParseReadsEveryKey(t *testing.T) {
 	for _, p := range []string{"10.0.0.0/8", "::1/128", "127.0.0.1/32", "192.0.2.0/24"} {
 		want.TrustedProxies = append(want.TrustedProxies, netip.MustParsePrefix(p))
 	}
-	want.TrustedHiveRelays = []wire.PublicKey{{0xab}}
+	want.TrustedHiveRelays, want.TrustedBridges = []wire.PublicKey{{0xab}}, []wire.PublicKey{{0xcd}}
 	for form, data := range saved(`
 {"storage": {"ttlSeconds": 0}, "signedDirectory": {
   "enabled": true, "maxEntryBytes": 1, "ttlSeconds": 9007199254740991, "maxEntriesPerAuthor": 3.0,
   "publishRatePerMinute": 4, "maxTotalEntries": 5e4, "evictionPolicy": "ttl-oldest-then-lru",
   "clockSkewToleranceSeconds": 6, "limits": {"maxSources": 7}, "peers": [" wss://a.example "],
   "trustedProxies": ["10.1.2.3/8", "::1", "::ffff:127.0.0.1", "::ffff:192.0.2.0/120"],
+  "trustedBridges": [" cd` + strings.Repeat("0", 62) + `"],
   "trustedHiveRelays": ["AB` + strings.Repeat("0", 62) + `"]}}
 `) {
 		if got, err := Parse(data); err != nil || !reflect.DeepEqual(got, want) {

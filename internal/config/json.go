@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,13 +108,19 @@ func scalarReader(into any) reader {
 		case *int64:
 			// 1e4 and 10000.0 are whole too. Below 2^53 a float is exact.
 			n, err := strconv.ParseFloat(string(value), 64)
-			if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 {
+			if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 || n != 0 && !isWhole(value) {
 				return mustBe(name, "a whole number below 2^53", value)
 			}
 			*into = int64(n)
 		}
 		return nil
 	}
+}
+
+// isWhole finds a fraction too small for a float to show.
+func isWhole(number json.RawMessage) bool {
+	exact, ok := new(big.Rat).SetString(string(number))
+	return ok && exact.IsInt()
 }
 
 func listReader[T any](into *[]T, what string, parse func(string) (T, bool)) reader {
