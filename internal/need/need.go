@@ -12,11 +12,15 @@ import (
 	"testing"
 )
 
+// AlwaysSkip is set by package harness, whose tests users run in their own CI
+// with only Go. This package's TestPrerequisites fails in their place.
+var AlwaysSkip bool
+
 // Missing skips t for want of what the message names, or fails it in CI.
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
 	what := fmt.Sprintf(format, args...)
-	if os.Getenv("CI") == "true" {
+	if os.Getenv("CI") == "true" && !AlwaysSkip {
 		t.Fatalf("CI=true, but this test needs %s", what)
 	}
 	t.Skipf("needs %s", what)
