@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacsapi"
 	"github.com/signeddir/signeddir/internal/dacsfake"
 	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacsreport"
 )
 
 func demoCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func demoCommand() *cobra.Command {
 		Short: "Index a small generated chain on a built-in node, offline",
 		Long: `Start a fake node on loopback with a small generated chain, index it, print the
 catalog and serve it until interrupted. The index lives in a temporary directory.`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 		RunE: action(func(ctx context.Context, _ []string) error { return demo(ctx, listen, once) }),
 	}
 	cmd.Flags().StringVar(&listen, "listen", defaultListen, "`ADDRESS` to serve on")
@@ -76,16 +77,16 @@ func demo(ctx context.Context, listen string, once bool) error {
 		return err
 	}
 
-	listener, err := net.Listen("tcp", listen)
+	listener, err := listenOn(listen)
 	if err != nil {
-		return fmt.Errorf("%w (choose another address with --listen)", err)
+		return err
 	}
 	g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
 	fmt.Fprintf(os.Stderr, `
-Serving at http://%[1]s until you press Ctrl-C. The fake node is at %[2]s. Try:
+Serving at http://%[1]s until you press Ctrl-C. Open that in a browser, or try:
   curl 'http://%[1]s/api/dacs/listings?q=weather'
-  curl 'http://%[1]s/api/dacs/status'
-`, listener.Addr(), cfg.RPC)
+  dacs-indexer verify --rpc %[2]s --data '%[3]s' %[4]s
+`, listener.Addr(), cfg.RPC, dir, catalog.Sellers[0].Deals[0].BuyerBundleRef)
 	ix.Run(ctx, func(_ dacsindex.Result, err error) {
 		if err != nil {
 			slog.Error("pass failed", "error", err)
@@ -110,11 +111,8 @@ func printCatalog(c *dacsindex.Catalog) error {
 	for _, s := range c.Sellers {
 		for _, d := range s.Deals {
 			verdict := "verified"
-			for _, check := range d.Evidence.Checks {
-				if check.Result == dacsindex.Fail {
-					verdict = "failed: " + check.Name
-					break
-				}
+			if name := dacsreport.FirstFailure(d); name != "" {
+				verdict = "failed: " + name
 			}
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", s.DisplayName, d.JobID, d.BuyerBundleRef, verdict)
 		}

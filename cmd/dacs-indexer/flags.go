@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +18,7 @@ import (
 // flags holds those that several commands share.
 type flags struct {
 	rpc, data, registrations string
-	needsNode                bool
+	needsNode, needsIndex    bool
 }
 
 func (f *flags) addRPC(cmd *cobra.Command) {
@@ -58,6 +60,9 @@ func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
 	if cfg.Dir = cmp.Or(f.data, cfg.Dir); cfg.Dir == "" {
 		return nil, usageError{errors.New("name the data directory with --data or DACS_DIRECTORY_DATA")}
 	}
+	if _, err := os.Stat(filepath.Join(cfg.Dir, "index.sqlite")); f.needsIndex && errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds no index: make one with the command index or serve", cfg.Dir)
+	}
 	var registrations []any
 	if f.registrations != "" {
 		file, err := os.ReadFile(f.registrations)
@@ -72,6 +77,9 @@ func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
 	ix, err := dacsindex.Open(cfg)
 	if err != nil {
 		return nil, err
+	}
+	if len(registrations) == 0 {
+		return ix, nil
 	}
 	warnings, err := ix.Merge(ctx, registrations...)
 	if err != nil {

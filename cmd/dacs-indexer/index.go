@@ -13,7 +13,7 @@ func indexCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "index --rpc URL --data DIR",
 		Short: "Make one pass, then exit",
-		Args:  cobra.NoArgs,
+		Args:  arguments(),
 		RunE: action(func(ctx context.Context, _ []string) error {
 			ix, err := f.open(ctx)
 			if err != nil {
@@ -52,7 +52,7 @@ func importCommand() *cobra.Command {
 		Long: `Load the upstream indexer's directory.sqlite, at schema 8, 9 or 10, into a new
 data directory. Stop that indexer first. Its file is not changed, and an import
 that was interrupted can be run again.`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments("FILE"),
 		RunE: action(func(ctx context.Context, args []string) error {
 			if _, err := os.Stat(args[0]); err != nil {
 				return err

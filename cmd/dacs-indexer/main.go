@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ Environment, with defaults:
 		SilenceErrors: true,
 		RunE:          func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
 	}
-	root.AddCommand(serveCommand(), indexCommand(), importCommand(), resolveCommand(), demoCommand())
+	root.AddCommand(serveCommand(), indexCommand(), importCommand(), resolveCommand(), verifyCommand(), demoCommand())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -57,6 +58,18 @@ Environment, with defaults:
 	}
 	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return 2
+}
+
+// arguments requires exactly the named arguments, and names those that are missing.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < len(names) {
+			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
+		} else if len(args) > len(names) {
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
 }
 
 // failure marks an error as not being one of usage.

@@ -46,11 +46,23 @@ func TestImportScript(t *testing.T) {
 	testscript.Run(t, scripts("testdata/import", "UPSTREAM="+need.Shared(t, "dacs/data/generated/chain-directory-schema8.sqlite")))
 }
 
-// node down|up, or node anchor OWNER NAME
+// node down|up, node anchor OWNER NAME, node spoil LOCATOR, or node deal, which
+// anchors one whose text is hostile and sets $BUYER_COPY and $SELLER_COPY.
 func nodeCmd(ts *testscript.TestScript, _ bool, args []string) {
-	if node := ts.Value("node").(*dacsfake.Node); args[0] == "anchor" {
+	switch node := ts.Value("node").(*dacsfake.Node); args[0] {
+	case "anchor":
 		node.Anchor(args[1], args[2], nil)
-	} else {
+	case "spoil":
+		node.Overwrite(args[1], nil)
+	case "deal":
+		const hostile = "\x1b[2J\u009b\u202e\r\nforged\n"
+		job := dacsfake.Job{ID: hostile, Buyer: dacsfake.NewAgent("buyer"), Seller: dacsfake.NewAgent("seller")}
+		refs := node.AnchorDeal(job)
+		node.Anchor(job.Seller.Owner, "dacsx:delivery:"+job.ID, map[string]any{hostile: hostile})
+		node.Pad(2)
+		ts.Setenv("BUYER_COPY", refs.BuyerCopy)
+		ts.Setenv("SELLER_COPY", refs.SellerCopy)
+	default:
 		node.SetDown(args[0] == "down")
 	}
 }

@@ -20,7 +20,7 @@ func resolveCommand() *cobra.Command {
 
 Prints "present LOCATOR" or "absent". If it prints "indeterminate", it says why
 and exits with 1: do not publish then, since that could make a duplicate.`,
-		Args: cobra.ExactArgs(2),
+		Args: arguments("OWNER", "NAME"),
 		RunE: action(func(ctx context.Context, args []string) error {
 			owner, name := args[0], args[1]
 			if dacs.OwnerClaim(owner) == "" {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacsapi"
 	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacspages"
 )
 
 const defaultListen = "127.0.0.1:3400"
@@ -23,8 +25,8 @@ func serveCommand() *cobra.Command {
 	var listen string
 	cmd := &cobra.Command{
 		Use:   "serve --rpc URL --data DIR",
-		Short: "Serve the catalog, with a pass at the start and at each interval",
-		Args:  cobra.NoArgs,
+		Short: "Serve the pages and the API, with a pass at the start and at each interval",
+		Args:  arguments(),
 		RunE: action(func(ctx context.Context, _ []string) error {
 			options, err := dacsapi.FromEnv(os.Getenv)
 			if err != nil {
@@ -35,7 +37,7 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			defer ix.Close()
-			listener, err := net.Listen("tcp", listen)
+			listener, err := listenOn(listen)
 			if err != nil {
 				return err
 			}
@@ -55,7 +57,20 @@ func serveCommand() *cobra.Command {
 
 // routes returns all that serve and demo answer.
 func routes(ix *dacsindex.Indexer, options dacsapi.Options) http.Handler {
-	return dacsapi.New(ix, options)
+	mux := dacsapi.New(ix, options)
+	dacspages.Mount(mux, ix, slog.Default())
+	return mux
+}
+
+func listenOn(address string) (net.Listener, error) {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, usageError{fmt.Errorf("--listen takes a host and a port, such as %s, and not %q", defaultListen, address)}
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w (choose another address with --listen)", err)
+	}
+	return listener, nil
 }
 
 // serveHTTP serves until ctx ends, and then lets requests finish for a moment.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacsapi"
 	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacspages"
 )
 
 // Config describes an indexer.
@@ -64,10 +65,13 @@ func Open(c Config) (*Indexer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Indexer{ix, dacsapi.New(ix, options), c.Log}, nil
+	mux := dacsapi.New(ix, options)
+	dacspages.Mount(mux, ix, c.Log)
+	return &Indexer{ix, mux, c.Log}, nil
 }
 
-// Handler serves the routes under /api/, and /metrics.
+// Handler serves the pages, the routes under /api/, and /metrics. It works
+// under a prefix too, with [http.StripPrefix].
 func (x *Indexer) Handler() http.Handler { return x.handler }
 
 // Pass scans the chain once and rebuilds the catalog. It reports whether it
