@@ -27,8 +27,24 @@ type Transaction struct {
 }
 
 // Transactions returns up to limit transactions with ids up to start, in the
-// node's order, which is newest first.
+// node's order, which is newest first. A page that breaks off or takes too long
+// is asked for again, smaller: otherwise a stranger's run of large transactions
+// would stop every scan for good.
 func (c *Client) Transactions(ctx context.Context, start int64, limit int) ([]Transaction, error) {
+	for {
+		page, err := c.page(ctx, start, limit)
+		if err == nil {
+			return page, nil
+		}
+		if limit <= 1 || ctx.Err() != nil || len(page) == 0 && !errors.Is(err, context.DeadlineExceeded) {
+			return nil, err
+		}
+		limit = max(1, min(limit, len(page))/2)
+	}
+}
+
+// page returns, with an error, the transactions that came before it.
+func (c *Client) page(ctx context.Context, start int64, limit int) ([]Transaction, error) {
 	query := map[string]any{"start": start, "limit": limit}
 	if start == Latest {
 		query["start"] = "latest"
@@ -52,10 +68,7 @@ func (c *Client) Transactions(ctx context.Context, start int64, limit int) ([]Tr
 		_, err = d.Token()
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return page, nil
+	return page, err
 }
 
 // Tip returns the id of the newest transaction, or 0 for an empty chain.
