@@ -76,28 +76,47 @@ func (s *server) bundles(w http.ResponseWriter, r *http.Request) error {
 	if dacsnode.Length(jobID) > 160 {
 		return refuse(http.StatusBadRequest, "a jobId is at most 160 characters")
 	}
-	bindings, err := s.ix.Bindings(r.Context(), jobID)
-	if err != nil {
-		return err
+	given := strings.TrimSpace(r.URL.Query().Get("signer"))
+	signer, ok := dacs.ParseClaim(given)
+	if given != "" && !ok {
+		return refuse(http.StatusBadRequest, "signer must be did:demos:agent: and 64 lowercase hex digits")
 	}
-	return reply(w, http.StatusOK, members{"bindings": bindings})
-}
-
-func (s *server) artifact(w http.ResponseWriter, r *http.Request) (err error) {
-	q := r.URL.Query()
-	ref := strings.TrimSpace(q.Get("ref"))
-	if ref == "" {
-		owner, name := strings.TrimSpace(q.Get("owner")), q.Get("name")
-		if owner == "" || name == "" {
-			return refuse(http.StatusBadRequest, "give ref, or both owner and name")
-		}
-		if ref, err = s.ix.Locate(r.Context(), owner, name); errors.Is(err, dacsindex.ErrDuplicate) {
-			return refuse(http.StatusConflict, "%v", err)
+	// Strangers decide how long this answer is, so it is never held whole.
+	body, begun, separator := []byte(`{"bindings":[`), false, ""
+	for page, err := range s.ix.BindingPages(r.Context(), jobID, signer) {
+		if err != nil && begun {
+			panic(http.ErrAbortHandler) // the one way left to say that it is incomplete
 		} else if err != nil {
 			return err
 		}
+		for _, binding := range page {
+			body, separator = append(append(body, separator...), binding...), ","
+		}
+		if _, err := w.Write(body); err != nil {
+			return nil // a client that has gone needs no answer
+		}
+		body, begun = body[:0], true
 	}
-	return reply(w, http.StatusOK, members{"ref": ref, "value": s.ix.Read(r.Context(), ref)})
+	_, _ = w.Write([]byte("]}"))
+	return nil
+}
+
+func (s *server) artifact(w http.ResponseWriter, r *http.Request) error {
+	q := r.URL.Query()
+	if ref := strings.TrimSpace(q.Get("ref")); ref != "" {
+		return reply(w, http.StatusOK, members{"ref": ref, "value": s.ix.Read(r.Context(), ref)})
+	}
+	owner, name := strings.TrimSpace(q.Get("owner")), q.Get("name")
+	if owner == "" || name == "" {
+		return refuse(http.StatusBadRequest, "give ref, or both owner and name")
+	}
+	ref, value, _, err := s.ix.ReadNamed(r.Context(), owner, name)
+	if errors.Is(err, dacsindex.ErrDuplicate) {
+		return refuse(http.StatusConflict, "%v", err)
+	} else if err != nil && !errors.Is(err, dacsindex.ErrNoNode) {
+		return err
+	}
+	return reply(w, http.StatusOK, members{"ref": ref, "value": value})
 }
 
 func (s *server) dealOwners(w http.ResponseWriter, r *http.Request) error {
