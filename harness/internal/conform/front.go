@@ -56,7 +56,7 @@ func (f *front) exchange(ctx context.Context, connection, source string, message
 	if len(message) > wire.MaxRequestBytes {
 		// The relay answers and closes without reading to the end, and a pipe has no buffer.
 		delete(f.sockets, key)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		f.serving.Go(func() { _ = socket.Write(ctx, websocket.MessageBinary, message) })
 	} else if err := socket.Write(ctx, websocket.MessageBinary, message); err != nil {
 		return nil, err

@@ -122,7 +122,7 @@ func (p *prober) withSocket(ctx context.Context, use func(socket) error) error {
 	} else if err != nil {
 		return err
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(maxReply)
 	return use(socket{conn, p.timeout})
 }
