@@ -88,7 +88,11 @@ const operations = {
   },
   async swarm (request) {
     const p = party(request.name)
-    p.swarm = new Hyperswarm({ dht: testnet.createNode(), seed: hex(request.seed) })
+    // Between two firewalled nodes of one host, HyperDHT races a local shortcut
+    // against hole punching, and a lost race costs a time-out.
+    const dht = testnet.createNode({ firewalled: false })
+    await dht.fullyBootstrapped()
+    p.swarm = new Hyperswarm({ dht, seed: hex(request.seed) })
     p.swarm.on('connection', (stream) => p.attach(stream, request))
     if (request.dial) p.swarm.joinPeer(hex(request.dial))
     else if (request.topic) p.swarm.join(hex(request.topic), { server: false })

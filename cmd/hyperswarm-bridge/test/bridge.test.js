@@ -79,7 +79,7 @@ async function rig (t, settings) {
     maxConnections: 8,
     ...settings
   })
-  const server = testnet.createNode().createServer((stream) => pipes.add(stream))
+  const server = testnet.createNode({ firewalled: false }).createServer((stream) => pipes.add(stream))
   await server.listen()
   t.after(() => {
     pipes.close()
