@@ -163,3 +163,21 @@ func (c *cluster) silent() {
 		}
 	}
 }
+
+// crowd fills every relay at one instant with its own records of one timestamp.
+// Only REP-4 keeps them from trading those for ever.
+func (c *cluster) crowd() {
+	c.note("every relay is filled with records of one timestamp")
+	now := c.members[0].now()
+	for _, m := range c.members {
+		for i := range int(c.settings.MaxTotalEntries) {
+			m.d.Submit(m.up, "client", signed(500+10*m.id+i, now, "crowd"))
+		}
+	}
+	simPause(2)
+	before := c.net.recordsSent()
+	simPause(1)
+	if sent := c.net.recordsSent() - before; sent > 0 {
+		c.t.Fatalf("G-8 Convergent: full relays are still trading records, %d in a second", sent)
+	}
+}

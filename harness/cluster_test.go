@@ -156,6 +156,9 @@ func (c *cluster) run(t *testing.T) {
 			c.outcome = append(c.outcome, fmt.Sprint(m.id, clusterName(r)))
 		}
 	}
+	if c.settings.MaxTotalEntries < 10 && c.skew == 0 {
+		c.crowd()
+	}
 	c.net.locked(func() { c.meetIf(c.net.cutsMade > 0, "a cut in mid-message") })
 }
 
