@@ -155,7 +155,7 @@ func lost(err error) error {
 	switch {
 	case errors.Is(err, link.ErrTimeout), errors.Is(err, link.ErrText), errors.Is(err, link.ErrTooLong):
 		return err
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errLost
 	}
 	return fmt.Errorf("%w: %s", errLost, printable.Cut(err.Error(), 200))

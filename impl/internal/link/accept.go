@@ -27,6 +27,13 @@ type hijacker struct {
 	raw *cork
 }
 
+type corkedConn struct {
+	net.Conn
+	raw *cork
+}
+
+func (c corkedConn) Read(p []byte) (int, error) { return c.raw.Read(p) }
+
 func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(h.ResponseWriter).Hijack()
 	if err != nil {
@@ -34,5 +41,5 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	_ = conn.SetDeadline(time.Time{})
 	h.raw = &cork{ReadWriteCloser: conn}
-	return conn, bufio.NewReadWriter(rw.Reader, bufio.NewWriterSize(h.raw, 256)), nil
+	return corkedConn{conn, h.raw}, bufio.NewReadWriter(rw.Reader, bufio.NewWriterSize(h.raw, 256)), nil
 }

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,16 @@ type cork struct {
 }
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
+
+// Read never returns io.EOF, which the library would take for the end of a
+// message that was cut short.
+func (c *cork) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
 
 func (c *cork) Write(p []byte) (int, error) {
 	c.mu.Lock()
