@@ -46,6 +46,23 @@ func (f *flags) node() (string, error) {
 	return rpc, nil
 }
 
+// checkNew refuses a directory with no index where starting one is a mistake.
+func (f *flags) checkNew(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, "index.sqlite")); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if f.needsIndex {
+		return fmt.Errorf("%s holds no index: make one with the command index or serve", dir)
+	}
+	// Upstream reads DACS_DIRECTORY_DATA too. A pass here would start without its
+	// registrations, and leave an index that refuses the import.
+	upstream := filepath.Join(dir, "directory.sqlite")
+	if _, err := os.Stat(upstream); err == nil && f.needsNode {
+		return fmt.Errorf("%s is the upstream indexer's database: load it with the command import first, or name another directory to start afresh", upstream)
+	}
+	return nil
+}
+
 // open opens the indexer that the flags and the environment describe.
 func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
 	cfg, err := dacsindex.FromEnv(os.Getenv)
@@ -60,8 +77,8 @@ func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
 	if cfg.Dir = cmp.Or(f.data, cfg.Dir); cfg.Dir == "" {
 		return nil, usageError{errors.New("name the data directory with --data or DACS_DIRECTORY_DATA")}
 	}
-	if _, err := os.Stat(filepath.Join(cfg.Dir, "index.sqlite")); f.needsIndex && errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no index: make one with the command index or serve", cfg.Dir)
+	if err := f.checkNew(cfg.Dir); err != nil {
+		return nil, err
 	}
 	var registrations []any
 	if f.registrations != "" {

@@ -6,7 +6,15 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/signeddir/signeddir/internal/dacsindex"
 )
+
+// A proxy that passes node calls but not storage reads makes every program a
+// dead letter, in passes that all succeed.
+const nothingReadable = "no program could be read: check that the node's address serves /storage-program/, and if it did not, index again into a new directory"
+
+func readNothing(r dacsindex.Result) bool { return r.Observed == 0 && r.Failed >= 10 && r.Txs >= 10 }
 
 func indexCommand() *cobra.Command {
 	var f flags
@@ -31,6 +39,9 @@ func indexCommand() *cobra.Command {
 			}
 			if r.OmittedSellers+r.OmittedBindings > 0 {
 				fmt.Fprintf(os.Stderr, "Left out as invalid: registrations %d, registered bindings %d.\n", r.OmittedSellers, r.OmittedBindings)
+			}
+			if readNothing(r) {
+				fmt.Fprintln(os.Stderr, "dacs-indexer: warning:", nothingReadable)
 			}
 			if r.Behind {
 				fmt.Fprintln(os.Stderr, "The pass stopped at DACS_SCAN_MAX_TXS. The next one goes on from there.")

@@ -5,12 +5,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -45,6 +47,9 @@ Environment, with defaults:
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		RunE:          func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = cmp.Or(info.Main.Version, "(devel)")
 	}
 	root.AddCommand(serveCommand(), indexCommand(), importCommand(), resolveCommand(), verifyCommand(), demoCommand())
 

@@ -44,7 +44,12 @@ func serveCommand() *cobra.Command {
 			slog.Info("listening", "url", "http://"+listener.Addr().String())
 			g, ctx := errgroup.WithContext(ctx)
 			g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
-			ix.Run(ctx, dacsindex.LogTo(slog.Default()))
+			logPass := dacsindex.LogTo(slog.Default())
+			ix.Run(ctx, func(r dacsindex.Result, err error) {
+				if logPass(r, err); readNothing(r) {
+					slog.Warn(nothingReadable)
+				}
+			})
 			return g.Wait()
 		}),
 	}

@@ -76,7 +76,7 @@ func printReport(w io.Writer, r dacsreport.Report) {
 
 	switch {
 	case r.Fresh:
-		fmt.Fprintln(w, "\nChecks, made now:")
+		fmt.Fprintln(w, "\nChecks, with the copies read now:")
 	case len(r.Evidence.Checks) > 0:
 		fmt.Fprintf(w, "\nChecks, made at %s:\n", time.UnixMilli(r.VerifiedAt).UTC().Format(time.RFC3339))
 	default:
