@@ -225,7 +225,7 @@ func TestUnverifiedDeals(t *testing.T) {
 	s.visit("/deal?bundleRef="+disputed.BuyerCopy, 200, "Not verified", "The copies differ in their outcome. fail", "Owners confirmed", "!"+stranger.Claim)
 	s.visit("/deal?"+url.Values{"bundleRef": {disputed.BuyerCopy}, "declaredBy": {stranger.Claim}, "jobId": {job.ID}}.Encode(), 200,
 		"Not verified", "Owners not confirmed", "!planted")
-	if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, "Not verified", "made just now", "Seller Unknown") }); n != 8 {
+	if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, "Not verified", "read just now", "Seller Unknown") }); n != 8 {
 		t.Errorf("checking a side with 8 addresses took %d reads", n)
 	}
 }

@@ -47,7 +47,8 @@ type Delivery struct {
 }
 
 // Verified reports whether the deal passed its checks and belongs to its parties.
-func (r Report) Verified() bool { return r.RefsVerified && r.Confirmed }
+// An imported verdict comes without checks, and does not count.
+func (r Report) Verified() bool { return r.RefsVerified && r.Confirmed && len(r.Evidence.Checks) > 0 }
 
 // Reason says in a few words why the deal is not verified.
 func (r Report) Reason() string {
