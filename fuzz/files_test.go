@@ -88,6 +88,7 @@ func checkConfig(t *testing.T, data []byte) {
 
 	section["limits"], section["peers"] = c.Limits, append([]string{}, c.Peers...)
 	section["trustedProxies"], section["trustedHiveRelays"] = texts(c.TrustedProxies), texts(c.TrustedHiveRelays)
+	section["trustedBridges"] = texts(c.TrustedBridges)
 	written, _ := json.Marshal(map[string]any{"signedDirectory": section})
 	if again, err := config.Parse(written); err != nil || !reflect.DeepEqual(again, c) {
 		t.Fatalf("%+v, written as %s, reads back as %+v: %v", c, written, again, err)

@@ -8,32 +8,6 @@ import (
 	"testing"
 )
 
-const embedder = `package main
-
-import (
-	"context"
-	"crypto/ed25519"
-	"fmt"
-	"time"
-
-	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/wire"
-)
-
-func main() {
-	settings := wire.DefaultSettings()
-	settings.Enabled = true
-	d, err := impl.Open("data", settings)
-	if err != nil {
-		panic(err)
-	}
-	defer d.Close()
-	_, key, _ := ed25519.GenerateKey(nil)
-	result, err := d.Publish(context.Background(), "me", wire.Sign(key, time.Now().Unix(), []byte("offer")))
-	fmt.Println(result.Status, err)
-}
-`
-
 // offlineGo runs the Go tool in dir, with only the modules that are already here.
 func offlineGo(t *testing.T, dir string, args ...string) string {
 	t.Helper()
@@ -60,6 +34,7 @@ func checkLinks(t *testing.T, dir, pkg, needed string, unwanted ...string) {
 	}
 }
 
+// The program is the example in docs/embedding.md.
 func TestAnotherModuleEmbedsTheDirectory(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/signeddir/signeddir"
@@ -67,6 +42,12 @@ func TestAnotherModuleEmbedsTheDirectory(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	guide, err := os.ReadFile(filepath.Join(root, "docs", "embedding.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, embedder, _ := strings.Cut(string(guide), "```go\n")
+	embedder, _, _ = strings.Cut(embedder, "```")
 	// Our requirements and sums stand in for those that go get would write.
 	dir, files := t.TempDir(), map[string][]byte{"main.go": []byte(embedder)}
 	for _, name := range []string{"go.mod", "go.sum"} {
@@ -80,7 +61,7 @@ func TestAnotherModuleEmbedsTheDirectory(t *testing.T) {
 		}
 	}
 	offlineGo(t, dir, "mod", "edit", "-module=example.com/embedder", "-require="+module+"@v0.0.0", "-replace="+module+"="+root)
-	if out := offlineGo(t, dir, "run", "."); out != "stored <nil>\n" {
+	if out := offlineGo(t, dir, "run", "."); out != "stored 1\n" {
 		t.Errorf("it printed %q", out)
 	}
 	checkLinks(t, dir, ".", "badger", "cobra", "websocket", "prometheus", "sqlite")

@@ -1,0 +1,33 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/signeddir/signeddir/internal/need"
+)
+
+// TestReadme runs the README's lines for selling and buying, against a relay on
+// another port, and then does what the text after them invites (G-5).
+func TestReadme(t *testing.T) {
+	need.Programs(t, "sh")
+	readme, err := os.ReadFile(filepath.Join(need.Root(t), "README.md"))
+	noError(t, err)
+	script, _, _ := strings.Cut(strings.Split(string(readme), "```sh\n")[2], "```")
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(script, "go run ./cmd/signeddir", "signeddir")), "\n")
+
+	work, data := t.TempDir(), t.TempDir()
+	for _, lines := range [][]string{lines, lines[len(lines)-1:]} {
+		relay := startProcess(t, data, nil)
+		const prelude = `signeddir() { if [ "$1" = keygen ]; then "$PROGRAM" "$@"; else "$PROGRAM" "$@" --relay "$RELAY"; fi; }` + "\n"
+		shell := exec.Command("sh", "-ec", prelude+strings.Join(lines, "\n"))
+		shell.Dir, shell.Env = work, append(os.Environ(), "PROGRAM="+program(t, "signeddir"), "RELAY="+relay.url)
+		if out, err := shell.CombinedOutput(); err != nil || !strings.Contains(string(out), "apples, 3 a kilo") {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		relay.kill()
+	}
+}
