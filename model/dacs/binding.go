@@ -1,0 +1,72 @@
+package dacs
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A side is one party's half of a deal (section 21).
+type side struct{ job, role, party string }
+
+// store is DX-BIND-1.
+func (p *pass) store(b Binding) {
+	s := side{b.Job, b.Role, b.Signer}
+	if !b.Valid || slices.ContainsFunc(p.bindings[s], func(held Binding) bool { return held.Hash == b.Hash }) {
+		return
+	}
+	all := append(p.bindings[s], b)
+	slices.SortFunc(all, func(a, b Binding) int {
+		return cmp.Or(cmp.Compare(a.BundleHash, b.BundleHash), cmp.Compare(a.Locator, b.Locator), cmp.Compare(a.Hash, b.Hash))
+	})
+	p.bindings[s] = first(p.bounds.Bindings, all)
+	p.overflowed[s] = p.overflowed[s] || len(all) > p.bounds.Bindings
+}
+
+// accepts is DX-BIND-3.
+func (b Binding) accepts(c Copy) bool {
+	holder := map[string]string{"buyer": c.Buyer, "seller": c.Seller}[b.Role]
+	return c.Valid && c.Job == b.Job && c.Role == b.Role && c.Hash == b.BundleHash && holder == b.Signer && !b.WrongAddress
+}
+
+type resolution struct {
+	locator string // empty if the side does not resolve
+	Copy
+	unavailable     bool
+	reads, bindings int
+}
+
+// resolve is DX-BIND-4.
+func (p *pass) resolve(s side) (r resolution) {
+	if p.overflowed[s] {
+		return r
+	}
+	var addresses []string
+	for _, b := range p.bindings[s] {
+		r.bindings++
+		addresses = append(addresses, b.Locator)
+	}
+	slices.Sort(addresses)
+	if addresses = slices.Compact(addresses); len(addresses) > p.bounds.Copies {
+		return r
+	}
+
+	copies := map[string]Copy{}
+	for _, locator := range addresses {
+		program := p.read(locator)
+		r.reads++
+		r.unavailable = r.unavailable || program.Failure == Unavailable
+		copies[locator], _ = program.Data.(Copy)
+	}
+	accepted := keep(addresses, func(locator string) bool {
+		return slices.ContainsFunc(p.bindings[s], func(b Binding) bool { return b.Locator == locator && b.accepts(copies[locator]) })
+	})
+	// Whether there is one group or several, copies that all parties signed go
+	// before the others, and what is left must be of one group.
+	if full := keep(accepted, func(locator string) bool { return copies[locator].SignedByAll }); len(full) > 0 {
+		accepted = full
+	}
+	if len(accepted) > 0 && !slices.ContainsFunc(accepted, func(locator string) bool { return copies[locator].Hash != copies[accepted[0]].Hash }) {
+		r.locator, r.Copy = accepted[0], copies[accepted[0]]
+	}
+	return r
+}
