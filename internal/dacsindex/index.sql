@@ -86,6 +86,8 @@ CREATE TABLE deals (
 	buyer_ref TEXT NOT NULL, seller_ref TEXT NOT NULL,
 	PRIMARY KEY (job_id, buyer)
 );
+CREATE INDEX deals_by_buyer_ref ON deals (buyer_ref);
+CREATE INDEX deals_by_seller_ref ON deals (seller_ref);
 
 -- The catalog. A pass writes the next generation beside the last, which it
 -- consults when the node is unavailable, and deletes the last before it commits.
@@ -101,9 +103,14 @@ CREATE TABLE catalog_listings (
 CREATE TABLE catalog_deals (
 	generation INTEGER NOT NULL, position INTEGER NOT NULL, record TEXT NOT NULL,
 	job_id TEXT NOT NULL, buyer TEXT NOT NULL, json TEXT NOT NULL, evidence TEXT NOT NULL,
+	buyer_ref TEXT NOT NULL, seller_ref TEXT NOT NULL,
+	trusted INTEGER NOT NULL, -- to name its parties; anyone can declare a deal that is not
 	PRIMARY KEY (generation, position)
 );
 CREATE INDEX catalog_deals_by_job ON catalog_deals (job_id, buyer, record);
+CREATE INDEX trusted_deals_by_job ON catalog_deals (job_id, buyer, trusted) WHERE trusted = 1;
+CREATE INDEX trusted_deals_by_buyer_ref ON catalog_deals (buyer_ref) WHERE trusted = 1;
+CREATE INDEX trusted_deals_by_seller_ref ON catalog_deals (seller_ref) WHERE trusted = 1;
 
 CREATE TABLE dead_letters (
 	locator TEXT PRIMARY KEY, kind TEXT NOT NULL, error_code TEXT NOT NULL,

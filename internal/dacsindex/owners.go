@@ -13,14 +13,19 @@ import (
 // not read the node.
 func (ix *Indexer) DealOwners(ctx context.Context, jobID, bundleRef string) (deal Deal, ok bool, err error) {
 	var entries []Deal
-	if err := view(ctx, ix.index, func(t *txn) { entries = t.boundDeals(jobID) }); err != nil {
+	err = view(ctx, ix.index, func(t *txn) {
+		if bundleRef == "" {
+			entries = t.boundDeals(`job_id = ?`, jobID)
+		} else {
+			entries = t.holders(bundleRef)
+		}
+	})
+	if err != nil {
 		return Deal{}, false, err
 	}
-	// The filter comes last, so that asking for a ref cannot revive an entry
-	// that a better one has displaced.
 	for _, d := range entries {
 		switch {
-		case bundleRef != "" && bundleRef != d.BuyerBundleRef && bundleRef != d.SellerBundleRef:
+		case d.JobID != jobID:
 		case !ok:
 			deal, ok = d, true
 		case d.Owners != deal.Owners || d.BuyerBundleRef != deal.BuyerBundleRef || d.SellerBundleRef != deal.SellerBundleRef:
@@ -33,25 +38,45 @@ func (ix *Indexer) DealOwners(ctx context.Context, jobID, bundleRef string) (dea
 	return deal, true, nil
 }
 
-// boundDeals returns a job's catalog deals that can be trusted to name their
-// parties, and its scanned deals between other parties.
-func (t *txn) boundDeals(jobID string) (entries []Deal) {
-	scanned := t.scannedDeals(`job_id = ?`, jobID)
-	byParties := map[dacs.Owners]dacs.Deal{}
-	for _, d := range scanned {
-		byParties[d.Owners] = d
+// trusted reports whether a catalog deal can be taken to name its parties
+// (DX-LOOK-2). The scanned deals must be stored first.
+func (t *txn) trusted(d Deal) bool {
+	if d.Record != d.Owners.Seller {
+		return false
 	}
+	same := func(ref, scanned, resolved string) bool { return ref == scanned || ref != "" && ref == resolved }
+	return d.RefsVerified || slices.ContainsFunc(t.scannedDeals(`job_id = ? AND buyer = ?`, d.JobID, d.Owners.Buyer), func(s dacs.Deal) bool {
+		return s.Owners == d.Owners && same(d.BuyerBundleRef, s.BuyerBundleRef, d.Evidence.BuyerCopy) && same(d.SellerBundleRef, s.SellerBundleRef, d.Evidence.SellerCopy)
+	})
+}
+
+// holders returns the bound deals that hold a ref. Only a deal of the same job
+// and buyer can displace one, so no other is read, however many strangers add.
+func (t *txn) holders(ref string) (entries []Deal) {
+	var keys [][2]string
+	var key [2]string
+	t.each(into{&key[0], &key[1]}, func() { keys = append(keys, key) },
+		`SELECT job_id, buyer FROM deals WHERE buyer_ref = ?1 UNION ALL SELECT job_id, buyer FROM deals WHERE seller_ref = ?1
+		UNION ALL SELECT job_id, buyer FROM catalog_deals WHERE trusted = 1 AND buyer_ref = ?1
+		UNION SELECT job_id, buyer FROM catalog_deals WHERE trusted = 1 AND seller_ref = ?1`, nullable(ref))
+	for _, key := range keys {
+		entries = append(entries, t.boundDeals(`job_id = ? AND buyer = ?`, key[0], key[1])...)
+	}
+	// The filter comes last, so that asking for a ref cannot revive an entry
+	// that a better one has displaced.
+	return slices.DeleteFunc(entries, func(d Deal) bool { return d.BuyerBundleRef != ref && d.SellerBundleRef != ref })
+}
+
+// boundDeals returns, of the deals of one job that meet a condition, those in the
+// catalog that can be trusted, and the scanned ones between other parties.
+func (t *txn) boundDeals(where string, args ...any) (entries []Deal) {
 	covered := map[dacs.Owners]bool{}
-	for _, d := range t.catalogDeals(`job_id = ?`, jobID) {
-		indexed, isScanned := byParties[d.Owners]
-		same := func(ref, scanned, resolved string) bool { return ref == scanned || ref != "" && ref == resolved }
-		asIndexed := isScanned && same(d.BuyerBundleRef, indexed.BuyerBundleRef, d.Evidence.BuyerCopy) &&
-			same(d.SellerBundleRef, indexed.SellerBundleRef, d.Evidence.SellerCopy)
-		if d.Record == d.Owners.Seller && (d.RefsVerified || asIndexed) && t.refsBound(d.Deal) {
+	for _, d := range t.catalogDeals(where+` AND trusted = 1`, args...) {
+		if t.refsBound(d.Deal) {
 			entries, covered[d.Owners] = append(entries, d), true
 		}
 	}
-	for _, d := range scanned {
+	for _, d := range t.scannedDeals(where, args...) {
 		if !covered[d.Owners] && t.refsBound(d) {
 			entries = append(entries, Deal{Deal: d, SellerFromAgreement: d.Owners.Seller, Record: d.Owners.Seller})
 		}
@@ -74,13 +99,6 @@ func (t *txn) refsBound(d dacs.Deal) bool {
 // party, with their checks as of the last pass. There is normally one. A deal
 // that is not in the catalog has no checks until it is given to Recheck.
 func (ix *Indexer) DealsByRef(ctx context.Context, bundleRef string) (deals []Deal, err error) {
-	err = view(ctx, ix.index, func(t *txn) {
-		for _, jobID := range t.texts(`SELECT job_id FROM deals WHERE ?1 IN (buyer_ref, seller_ref)
-			UNION SELECT job_id FROM catalog_deals WHERE ?1 IN (json ->> 'buyerBundleRef', json ->> 'sellerBundleRef')`, nullable(bundleRef)) {
-			deals = append(deals, slices.DeleteFunc(t.boundDeals(jobID), func(d Deal) bool {
-				return d.BuyerBundleRef != bundleRef && d.SellerBundleRef != bundleRef
-			})...)
-		}
-	})
+	err = view(ctx, ix.index, func(t *txn) { deals = t.holders(bundleRef) })
 	return deals, err
 }

@@ -255,7 +255,8 @@ func (p *pass) lastVerified(d Deal) Deal {
 }
 
 func (t *txn) storeCatalogDeal(generation int64, position int, d Deal) {
-	t.exec(`INSERT INTO catalog_deals VALUES (?, ?, ?, ?, ?, ?, ?)`, generation, position, d.Record, d.JobID, d.Owners.Buyer, t.marshal(d), t.marshal(d.Evidence))
+	t.exec(`INSERT INTO catalog_deals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, generation, position, d.Record, d.JobID, d.Owners.Buyer,
+		t.marshal(d), t.marshal(d.Evidence), d.BuyerBundleRef, d.SellerBundleRef, t.trusted(d))
 }
 
 // catalogDeals returns the catalog's deals that meet a condition, in order.
