@@ -50,9 +50,13 @@ func (ix *Indexer) Register(ctx context.Context, o dacs.Object) (signed bool, er
 		var known bool
 		var total, unsigned int
 		t.get(into{&known, &total, &unsigned}, `SELECT coalesce(max(claim = ?), 0), count(*), coalesce(sum(NOT signed), 0) FROM registrations`, g.Claim)
+		// Anyone who has seen an earlier registration could submit it again.
+		outdated := t.get(into{new(int)}, `SELECT 1 FROM registrations WHERE claim = ? AND signed AND json ->> '$.ownerSignature.signedAt' > ?`, g.Claim, g.SignedAt)
 		switch {
 		case known && !signed:
 			t.fail(ErrNotOwner)
+		case outdated:
+			t.fail(InvalidError{errors.New("ownerSignature.signedAt is older than that of the stored registration")})
 		case !known && total >= ix.cfg.Registrations:
 			t.fail(ErrFull)
 		case !known && !signed && unsigned >= ix.cfg.Unsigned:
