@@ -130,6 +130,7 @@ func TestSignedListingIsReadAgain(t *testing.T) {
 	equal(t, "legacy identity", body["identity"].(object)["assurance"], "signing-key-only")
 }
 
+// DX-DUP-2
 func TestArtifact(t *testing.T) {
 	r := dacsrig.New(t, t.TempDir())
 	value := object{"v": "1"}
@@ -156,6 +157,7 @@ func TestArtifact(t *testing.T) {
 	}
 }
 
+// DX-CAT-4
 func TestRegister(t *testing.T) {
 	r := dacsrig.New(t, t.TempDir(), func(c *dacsindex.Config) { c.Registrations, c.Unsigned = 3, 1 })
 	signed := func(a fake.Agent, age time.Duration) string {

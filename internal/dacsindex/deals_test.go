@@ -91,6 +91,7 @@ func TestWindowsDoNotMatter(t *testing.T) {
 	}
 }
 
+// DX-DEAL-3
 func TestLateArrivalsAreAttached(t *testing.T) {
 	r := newRig(t)
 	escaped := func(name string) string { return strings.ReplaceAll(name, ":", "%3A") }
@@ -107,6 +108,7 @@ func TestLateArrivalsAreAttached(t *testing.T) {
 	equal(t, "with a seller's copy", dealOwners(r, job.ID, ""), owners(job, ref, sellerRef))
 }
 
+// DX-DEAL-2
 func TestAttributionNeedsTheBuyersOwnAgreement(t *testing.T) {
 	for what, spoil := range map[string]func(*fake.Node, fake.Refs){
 		"another job":   func(n *fake.Node, refs fake.Refs) { n.Overwrite(refs.Agreement, job.Agreement(set("jobId", "other"))) },
@@ -133,6 +135,7 @@ func TestAttributionNeedsTheBuyersOwnAgreement(t *testing.T) {
 	}
 }
 
+// DX-DEAL-4
 func TestDeclaredDealWinsOnlyIfOwnerSigned(t *testing.T) {
 	r := newRig(t)
 	refs := r.Node.AnchorDeal(job)
@@ -146,6 +149,7 @@ func TestDeclaredDealWinsOnlyIfOwnerSigned(t *testing.T) {
 	equal(t, "deal when signed", onlyDeal(t, r).Deal, job.Declared(refs.BuyerCopy, refs.SellerCopy))
 }
 
+// DX-LOOK-2
 func TestDealOwnersTrustsOnlyResolvedRefs(t *testing.T) {
 	r := newRig(t)
 	r.Node.Anchor(buyer.Owner, job.AgreementName(), job.Agreement())
@@ -160,6 +164,7 @@ func TestDealOwnersTrustsOnlyResolvedRefs(t *testing.T) {
 	equal(t, "by the displaced ref", dealOwners(r, job.ID, scanned), nobody)
 }
 
+// DX-BIND-4
 func TestResolvingASide(t *testing.T) {
 	bind := func(r *dacsrig.Rig, bundle object) string {
 		at := fake.Locator(fmt.Sprint(r.Node.Tip()))
@@ -214,6 +219,7 @@ func TestResolvingASide(t *testing.T) {
 	}
 }
 
+// DX-CAT-5
 func TestStoredRegistrationIsCountedBeforeItIsVerified(t *testing.T) {
 	r := newRig(t)
 	good := buyer.Binding(buyerCopy, fake.Locator("a"))

@@ -126,6 +126,7 @@ func writeLegacy(t *testing.T, n *fake.Node, schema int) (u legacy) {
 
 func twoSlots(c *config) { c.RejectedSlots = 2 }
 
+// DX-IMP-1, DX-IMP-2, DX-IMP-3
 func TestImportEachSchema(t *testing.T) {
 	for schema := 8; schema <= 10; schema++ {
 		t.Run(fmt.Sprint(schema), func(t *testing.T) {
@@ -163,6 +164,7 @@ func TestImportEachSchema(t *testing.T) {
 	}
 }
 
+// DX-G-6
 func TestImportSurvivesACrashAnywhere(t *testing.T) {
 	smooth := newRig(t, twoSlots)
 	u := writeLegacy(t, smooth.Node, 9)
@@ -194,6 +196,7 @@ func TestImportSurvivesACrashAnywhere(t *testing.T) {
 	}
 }
 
+// DX-IMP-1
 func TestImportRefusals(t *testing.T) {
 	r := newRig(t)
 	text := filepath.Join(t.TempDir(), "notes.txt")

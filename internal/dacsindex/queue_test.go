@@ -74,6 +74,7 @@ func TestOwnersMarkerIsNotDelayedByStrangers(t *testing.T) {
 	}
 }
 
+// DX-QUEUE-4
 func TestRevocationIsFinal(t *testing.T) {
 	r := newRig(t)
 	at := r.Node.AnchorListing(seller, listing)
@@ -127,6 +128,7 @@ func TestListingKeptThroughAnOutageCanBeRevoked(t *testing.T) {
 	equal(t, "status", statuses(r), revoked)
 }
 
+// DX-QUEUE-5
 func TestWorkDoesNotGrowWithTheQueue(t *testing.T) {
 	var works []dacsindex.Work
 	for _, n := range []int{40, 400} {

@@ -42,6 +42,7 @@ func demoRig(t *testing.T, changes ...func(*config)) *dacsrig.Rig {
 	return r
 }
 
+// DX-SCAN-2
 func TestFinalityAndReplayDepth(t *testing.T) {
 	r := newRig(t, func(c *config) { c.FinalityDepth, c.ReplayDepth, c.PageSize = 2, 2, 3 })
 	equal(t, "cursor of an empty chain", r.Pass().Cursor, int64(0))
@@ -122,6 +123,7 @@ func TestIncompleteWalkChangesNothing(t *testing.T) {
 	}
 }
 
+// DX-SCAN-6
 func TestChainResetTakesTwoPasses(t *testing.T) {
 	r := newRig(t, func(c *config) { c.ResetThreshold = 5 })
 	l := seller.Listing("x")
@@ -147,6 +149,7 @@ func TestChainResetTakesTwoPasses(t *testing.T) {
 	}
 }
 
+// DX-SCAN-1
 func TestResultDoesNotDependOnTiming(t *testing.T) {
 	serial := demoRig(t, func(c *config) { c.Parallel = 1 })
 	want := serial.Pass()
@@ -169,6 +172,7 @@ func TestResultDoesNotDependOnTiming(t *testing.T) {
 	}
 }
 
+// DX-SCAN-1
 func TestPassIsAtomic(t *testing.T) {
 	smooth, r := newRig(t), newRig(t)
 	for _, r := range []*dacsrig.Rig{smooth, r} {
@@ -220,6 +224,7 @@ func TestCancelledPassRecordsNoFailures(t *testing.T) {
 	equal(t, "index", r.Dump(), before)
 }
 
+// DX-SCAN-1
 func TestOnePassAtATimeAcrossIndexers(t *testing.T) {
 	first := demoRig(t)
 	var second *dacsrig.Rig

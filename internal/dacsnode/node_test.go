@@ -34,6 +34,7 @@ func (f fixed) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader(string(f)))}, nil
 }
 
+// DX-SCAN-4
 func TestClassify(t *testing.T) {
 	read := func(name, data string) string {
 		return fmt.Sprintf(`{"success":true,"owner":"o","programName":%q, "data" : %s}`, name, data)
@@ -93,6 +94,7 @@ func (e *endless) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// DX-SCAN-4
 func TestCeilingIsCountedWhileStreaming(t *testing.T) {
 	body := new(endless)
 	if _, code := node.Classify(200, body); code != node.Rejected || body.served != node.MaxBody+1 {
@@ -115,6 +117,7 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 	}
 }
 
+// DX-SCAN-3
 func TestMentions(t *testing.T) {
 	a, b := fake.Locator("a"), fake.Locator("b")
 	within := func(depth int) string {
@@ -170,6 +173,7 @@ func TestRecordedReplies(t *testing.T) {
 	}
 }
 
+// DX-DUP-3
 func TestResolve(t *testing.T) {
 	me, other := fake.NewAgent("me"), fake.NewAgent("other")
 	const name = "dacs1:listing:x"

@@ -38,6 +38,7 @@ func judge[T any](t *testing.T, verify func(object) (T, error), verdicts []verdi
 	}
 }
 
+// DX-ART-1, DX-ART-2, DX-JSON-5
 func TestListingRules(t *testing.T) {
 	l := func(edits ...fake.Edit) object { return seller.Listing("x", edits...) }
 	priced := func(pattern string, pricing object) object {
@@ -86,6 +87,7 @@ func TestListingRules(t *testing.T) {
 	})
 }
 
+// DX-ART-4
 func TestAgreementRules(t *testing.T) {
 	legacy := fake.Clone(object{
 		"jobId": "job", "pattern": "fixed", "buyer": buyer.Claim, "seller": seller.Claim, "listingRef": "x", "expiresAt": "soon",
@@ -115,6 +117,7 @@ func faulty(outcome, party string) fake.Edit {
 	}
 }
 
+// DX-ART-5
 func TestBundleRules(t *testing.T) {
 	b := func(edits ...fake.Edit) object { return job.Copy("buyer", edits...) }
 	phase := object{"index": 0, "kind": "k", "outcome": "ok"}
@@ -144,6 +147,7 @@ func TestBundleRules(t *testing.T) {
 	})
 }
 
+// DX-ART-6
 func TestReconcile(t *testing.T) {
 	ours := must(dacs.VerifyBundle(job.Copy("buyer", set("outcome", "failed-perm"))))
 	judge(t, func(o object) (any, error) { return nil, ours.Reconcile(must(dacs.VerifyBundle(o))) }, []verdict{
@@ -154,6 +158,7 @@ func TestReconcile(t *testing.T) {
 	})
 }
 
+// DX-ART-7, DX-BIND-3
 func TestBindingRules(t *testing.T) {
 	c, at := job.Copy("buyer"), fake.Locator("copy")
 	judge(t, func(o object) (any, error) {
@@ -176,6 +181,7 @@ func TestBindingRules(t *testing.T) {
 	})
 }
 
+// DX-ART-8
 func TestRegistrationRules(t *testing.T) {
 	at := fake.Locator("a")
 	many := func(name string, v any, n int) object {

@@ -7,6 +7,7 @@ import (
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
+// DX-JSON-2
 func TestCanonical(t *testing.T) {
 	marks := strings.Repeat("\u0301", 40)
 	for in, want := range map[string]string{
@@ -23,6 +24,7 @@ func TestCanonical(t *testing.T) {
 	}
 }
 
+// DX-JSON-1
 func TestParseRefuses(t *testing.T) {
 	for in, want := range map[string]string{
 		`{"a":1,"\u0061":2}`:      "repeated member name",
@@ -51,6 +53,7 @@ func TestParseRefuses(t *testing.T) {
 	}
 }
 
+// DX-JSON-2
 func TestCompactKeepsWhatCanonicalChanges(t *testing.T) {
 	v := []any{"e\u0301", 1e21, 1e20}
 	equal(t, string(must(dacs.Compact(v))), "[\"e\u0301\",1e+21,100000000000000000000]")
