@@ -66,7 +66,8 @@ func dacsKinds() []dacsKind {
 
 // FuzzDACSArtifact replaces or removes one value of a valid artifact, at any
 // depth. Left unsigned, the change must not be accepted. Signed again, it must
-// be accepted only in the signers' names, and only as its own kind.
+// be accepted only in the signers' names, and only as its own kind (DX-JSON-3,
+// DX-JSON-4, DX-ART-1 to DX-ART-8).
 func FuzzDACSArtifact(f *testing.F) {
 	kinds := dacsKinds()
 	registration := dacsSeller.SignRegistration(dacsSeller.Registration(

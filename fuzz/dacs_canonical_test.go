@@ -21,7 +21,7 @@ import (
 )
 
 // FuzzDACSCanonical holds the parser to encoding/json, and the canonical form
-// to a second writer that shares no code with it.
+// to a second writer that shares no code with it (DX-JSON-1 to DX-JSON-3).
 func FuzzDACSCanonical(f *testing.F) {
 	for _, seed := range []string{
 		`{"b":[1.0,1e3,-0,1e-7,0.000001],"a":{"signature":null},"signature":true}`,

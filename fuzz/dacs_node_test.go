@@ -21,7 +21,8 @@ import (
 )
 
 // FuzzDACSNodeReply gives one reply to each of the client's three readers, which
-// stream, and compares them with readers that hold the whole tree.
+// stream, and compares them with readers that hold the whole tree (DX-SCAN-3,
+// DX-SCAN-4, DX-DUP-3).
 func FuzzDACSNodeReply(f *testing.F) {
 	a, b := dacsfake.Locator("a"), dacsfake.Locator("b")
 	const program = `{"success":true,"owner":"0xAB","programName":"dacs1%3Ax","data":`
