@@ -117,7 +117,7 @@ func (r *cborReading) members(it *cborItem) cborMembers {
 		default:
 			r.breaks("a key is neither text nor an integer")
 		}
-		name := fmt.Sprint(key.major(), key.n, key.data)
+		name := fmt.Sprintf("%d %d %x", key.major(), key.n, key.data)
 		if seen[name] {
 			r.breaks("a key is repeated")
 		}

@@ -87,9 +87,9 @@ func BenchmarkPublish(b *testing.B) {
 		size, n int
 		via     func(*testing.B, *impl.Directory) publisher
 	}{
-		{"256B/in-process", 256, 100_000, inProcess},
-		{"256B/websocket", 256, 100_000, overWebSocket},
-		{"8KiB/websocket", 8192, 50_000, overWebSocket},
+		{"256B/in-process", 256, 60_000, inProcess},
+		{"256B/websocket", 256, 60_000, overWebSocket},
+		{"8KiB/websocket", 8192, 30_000, overWebSocket},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			records, d := offers(c.n, c.size), atCap(b, 10_000, c.size)
@@ -156,6 +156,21 @@ func BenchmarkOnePublisher(b *testing.B) {
 	}
 }
 
+// receiveInto is receive that allocates little, for a client that shares the
+// relay's cores. The reply lasts until buf is used again.
+func receiveInto(s rawSocket, buf []byte) wire.Reply {
+	_, r, err := s.Reader(context.Background())
+	var reply wire.Reply
+	if err == nil {
+		length, _ := io.ReadFull(r, buf) // A part of a message would not parse.
+		reply, err = wire.ParseReply(buf[:length])
+	}
+	if err != nil {
+		s.t.Fatalf("%v", err)
+	}
+	return reply
+}
+
 func BenchmarkList(b *testing.B) {
 	const n, size, rounds = 10_000, 8192, 10
 	d := atCap(b, n, size)
@@ -166,11 +181,7 @@ func BenchmarkList(b *testing.B) {
 		"in-process": func(cursor string) (wire.Page, error) { return d.List(b.Context(), wire.Query{Cursor: cursor}) },
 		"websocket": func(cursor string) (wire.Page, error) {
 			socket.send(wire.Request{ID: 1, Type: wire.TypeList, Cursor: cursor})
-			_, r, err := socket.Reader(context.Background())
-			noError(b, err)
-			length, _ := io.ReadFull(r, buf) // A short page would not parse.
-			reply, err := wire.ParseReply(buf[:length])
-			return reply.Page, err
+			return receiveInto(socket, buf).Page, nil
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
@@ -213,8 +224,9 @@ func BenchmarkSubscribers(b *testing.B) {
 	var running sync.WaitGroup
 	for s, socket := range sockets {
 		running.Go(func() {
+			buf := make([]byte, 64<<10)
 			for got := 0; got < n; {
-				for _, e := range socket.take(1) {
+				for _, e := range receiveInto(socket, buf).Feed.Events {
 					delays[s*n+got] = time.Since(began) - time.Duration(number[e.Record.Author])*interval
 					got++
 				}

@@ -168,11 +168,11 @@ func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearStat
 	if state.done = state.done.with(step.number); !step.open() {
 		state.known++
 	}
-	switch {
-	case step.Type == linearTick:
+	switch step.Type {
+	case linearTick:
 		state.now += step.seconds
 		return true, state
-	case step.Type == wire.TypeList:
+	case wire.TypeList:
 		var cursor int64
 		if step.Cursor != "" {
 			cursor = state.cursors[step.client]
@@ -271,9 +271,10 @@ func linearCheck(settings model.Settings, calls []*linearCall, patience time.Dur
 		},
 	}
 	result, info := porcupine.CheckOperationsVerbose(m, operations, patience)
-	if result == porcupine.Ok {
+	switch result {
+	case porcupine.Ok:
 		return nil
-	} else if result == porcupine.Unknown {
+	case porcupine.Unknown:
 		return fmt.Errorf("G-6: the check of %d calls timed out after %v, which shows nothing", len(calls), patience)
 	}
 	var text strings.Builder

@@ -77,6 +77,7 @@ type Directory struct {
 	clock   clock
 	limiter limiter
 	totals  totals
+	recent  recent
 
 	tasks      chan *task      // to the writer, which keeps their order
 	unverified chan *task      // to the verifiers

@@ -180,6 +180,6 @@ func (d *Directory) holds(r *wire.Record, digest wire.Digest) bool {
 	}
 	v := d.view.hold()
 	d.mu.RUnlock()
-	held, err := d.fetch(v, []*entry{e})
+	held, err := d.fetch(v, []*entry{e}, nil)
 	return err == nil && held[0].Signature == r.Signature
 }

@@ -50,7 +50,7 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	var next stretch
 	var at int64
 	var head uint64
-	records, err := d.read(ctx, func(now int64) []*entry {
+	records, err := d.read(ctx, &d.recent, func(now int64) []*entry {
 		next, at, head, s.changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
 		return next.entries
 	})

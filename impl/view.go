@@ -1,8 +1,10 @@
 package impl
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/signeddir/signeddir/internal/store"
@@ -40,14 +42,35 @@ func (v *view) release() {
 // made again without them.
 var errAgain = errors.New("read again")
 
-// fetch reads the entries' records and releases v.
-func (d *Directory) fetch(v *view, entries []*entry) ([]wire.Record, error) {
+type readFunc func(*entry) (wire.Record, error)
+
+// dense reports whether entries are many, and close together in feed order.
+func dense(entries []*entry) bool {
+	n := len(entries)
+	return n >= 16 && slices.IsSortedFunc(entries, byPosition) && entries[n-1].Position-entries[0].Position < uint64(8*n)
+}
+
+func byPosition(a, b *entry) int { return cmp.Compare(a.Position, b.Position) }
+
+// fetch reads the entries' records, through cache unless it is nil, and
+// releases v.
+func (d *Directory) fetch(v *view, entries []*entry, cache *recent) ([]wire.Record, error) {
 	defer v.release()
+	from := v.Snapshot
+	if scanner, ok := from.(store.Scanner); ok && dense(entries) {
+		from = scanner.Scan(entries[0].Header)
+		defer from.Release()
+	}
+	read := func(e *entry) (wire.Record, error) { return from.Read(e.Header) }
+	if cache != nil {
+		read = cache.through(read)
+	}
+
 	records := make([]wire.Record, len(entries))
 	var damaged []*entry
 	for i, e := range entries {
 		var err error
-		if records[i], err = v.Read(e.Header); errors.Is(err, store.ErrDamaged) {
+		if records[i], err = read(e); errors.Is(err, store.ErrDamaged) {
 			damaged = append(damaged, e)
 		} else if err != nil {
 			return nil, unavailable(err)
@@ -82,7 +105,7 @@ func (d *Directory) quarantine(entries []*entry) {
 
 // read picks entries from the synced state, as of one instant, and returns
 // their records. pick runs with d.mu held for reading, perhaps more than once.
-func (d *Directory) read(ctx context.Context, pick func(now int64) []*entry) ([]wire.Record, error) {
+func (d *Directory) read(ctx context.Context, cache *recent, pick func(now int64) []*entry) ([]wire.Record, error) {
 	for {
 		if err := d.ready(ctx); err != nil {
 			return nil, err
@@ -94,7 +117,7 @@ func (d *Directory) read(ctx context.Context, pick func(now int64) []*entry) ([]
 		}
 		entries, v := pick(d.clock.now()), d.view.hold()
 		d.mu.RUnlock()
-		if records, err := d.fetch(v, entries); !errors.Is(err, errAgain) {
+		if records, err := d.fetch(v, entries, cache); !errors.Is(err, errAgain) {
 			return records, err
 		}
 	}

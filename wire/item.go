@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -82,14 +83,38 @@ func (d *reader) array(name string, it item) (items []item) {
 	return items
 }
 
-func (d *reader) text(name string, it item) (s string) {
-	d.decode(name, it, majorText, "text", &s)
-	return s
+// split returns the number in a well-formed item's head, and what follows it.
+// Taking them in place spares a page a copy of every payload, and each member a
+// call of the library.
+func (it item) split() (n uint64, content []byte) {
+	info := it[0] & 0x1f
+	if info < 24 {
+		return uint64(info), it[1:len(it):len(it)]
+	}
+	head := 1 + 1<<(info-24)
+	for _, b := range it[1:head] {
+		n = n<<8 | uint64(b)
+	}
+	return n, it[head:len(it):len(it)]
+}
+
+func (d *reader) text(name string, it item) string {
+	if !d.is(name, it, majorText, "text") {
+		return ""
+	}
+	_, content := it.split()
+	if !utf8.Valid(content) {
+		d.fail("%s is not valid UTF-8", name)
+		return ""
+	}
+	return string(content)
 }
 
 func (d *reader) integer(name string, it item, least uint64) int64 {
 	var n uint64
-	d.decode(name, it, majorUnsigned, "an unsigned integer", &n)
+	if d.is(name, it, majorUnsigned, "an unsigned integer") {
+		n, _ = it.split()
+	}
 	if n < least || n > MaxInteger {
 		d.fail("%s must be from %d to 2^53-1, not %d", name, least, n)
 		return 0
@@ -112,17 +137,13 @@ func (d *reader) boolean(name string, it item) bool {
 	return string(it) == yes
 }
 
-// bytes returns a byte string's content in place, which spares a page one copy
-// of every payload.
+// bytes returns a byte string's content in place.
 func (d *reader) bytes(name string, it item) []byte {
 	if !d.is(name, it, majorBytes, "a byte string") {
 		return nil
 	}
-	head := 1
-	if info := it[0] & 0x1f; info >= 24 {
-		head += 1 << (info - 24)
-	}
-	return it[head:len(it):len(it)]
+	_, content := it.split()
+	return content
 }
 
 func (d *reader) fixed(name string, it item, into []byte) {

@@ -157,7 +157,7 @@ func (s *session) answerAll() {
 		case t.read.Type == wire.TypeSubscribe:
 			err = s.subscribe(t.read.Request)
 		default:
-			err = s.Relay.read(s.ctx, s.source, t.read.Request, func(r wire.Reply) []byte { return r.Append(nil) }, s.conn.Queue)
+			err = s.listOrGet(t.read.Request)
 		}
 		if t.counted {
 			s.requests.give(s.source, 1)
@@ -176,6 +176,28 @@ func (s *session) answerAll() {
 		s.unsubscribe()
 		s.subscriptions.give(s.source, 1)
 	}
+}
+
+// pageBuffers spare each page the clearing of a megabyte.
+var pageBuffers sync.Pool
+
+func (s *session) listOrGet(req wire.Request) error {
+	var buf *[]byte
+	encode := func(r wire.Reply) []byte {
+		if len(r.Page.Records) < 64 { // It may be short, and is charged for its whole buffer.
+			return r.Append(nil)
+		}
+		if buf, _ = pageBuffers.Get().(*[]byte); buf == nil {
+			buf = new([]byte)
+		}
+		*buf = r.Append((*buf)[:0])
+		return *buf
+	}
+	err := s.read(s.ctx, s.source, req, encode, s.conn.Queue)
+	if buf != nil {
+		pageBuffers.Put(buf)
+	}
+	return err
 }
 
 // subscribe is SUB-1 and WS-5.

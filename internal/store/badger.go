@@ -14,8 +14,6 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/gofrs/flock"
-
-	"github.com/signeddir/signeddir/wire"
 )
 
 const (
@@ -198,44 +196,6 @@ func (s *badgerStore) Close() error {
 		return fmt.Errorf("every record is safe, but the store stays locked until the process ends: %w", err)
 	}
 	return errors.Join(s.db.Close(), s.lock.Close())
-}
-
-// A snapshot is a read-only transaction, whose Get keeps no state.
-type snapshot struct {
-	db  *badger.DB
-	txn *badger.Txn
-}
-
-func (s snapshot) Release() { s.txn.Discard() }
-
-func (s snapshot) Read(h Header) (wire.Record, error) {
-	r, err := readRecord(s.txn, h)
-	if errors.Is(err, ErrDamaged) { // Reclaim may have moved it between the lookup and the read.
-		r, err = readRecord(s.txn, h)
-	}
-	if errors.Is(err, ErrDamaged) { // Or salvaged it, as a later version of the same record.
-		latest := s.db.NewTransaction(false)
-		defer latest.Discard()
-		r, err = readRecord(latest, h)
-	}
-	return r, err
-}
-
-func readRecord(txn *badger.Txn, h Header) (wire.Record, error) {
-	item, err := txn.Get(h.key())
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return wire.Record{}, ErrDamaged
-	} else if err != nil {
-		return wire.Record{}, err
-	}
-	value, err := item.ValueCopy(nil)
-	if err != nil {
-		return wire.Record{}, err
-	}
-	if r, ok := h.parseValue(value); ok {
-		return r, nil
-	}
-	return wire.Record{}, ErrDamaged
 }
 
 // badgerLog passes on badger's warnings and errors.

@@ -71,6 +71,13 @@ type Snapshot interface {
 	Release()
 }
 
+// A Scanner is a Snapshot that has a quicker way to read neighbours in the feed.
+type Scanner interface {
+	// Scan returns a Snapshot for one goroutine, which reads by rising position
+	// from first, and releases it before the Scanner.
+	Scan(first Header) Snapshot
+}
+
 // Errors that package impl passes on to its callers.
 var (
 	ErrDamaged = errors.New("the stored record is damaged")
