@@ -98,7 +98,7 @@ func TestEveryMustIsCited(t *testing.T) {
 			t.Errorf("%s cites %s, which SPEC.md does not have", path, id)
 		}
 	}
-	if !mandatory["PUB-14"] || !mandatory["G-8"] || !mandatory["REC-1"] || mandatory["TIME-3"] {
+	if !mandatory["PUB-14"] || !mandatory["G-8"] || !mandatory["REC-1"] || mandatory["REP-11"] {
 		t.Error("SPEC.md was misread")
 	}
 	t.Logf("%d rules, %d of them mandatory", len(mandatory), musts)
