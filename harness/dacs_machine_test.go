@@ -36,6 +36,11 @@ func TestDACSMachine(t *testing.T) {
 				)...)
 				w.pass()
 				w.compareLookups(w.last)
+				for _, locator := range g.written {
+					if p, ok := w.programs[locator]; ok {
+						w.compareLocate(p.owner, p.name)
+					}
+				}
 			})
 		})
 	}
@@ -63,7 +68,7 @@ var dacsFocuses = []struct {
 		g.aims = append(g.aims, dacsHolds[dmodel.Failure], dacsAny)
 		return []dacsAction{{2, g.junk}, {4, g.markers}, {6, g.outage}, {4, func() { g.overwrite() }}, {4, g.mention}, {5, g.advance}}
 	}},
-	{"deals", 44, 1, func(g *dacsWriter) []dacsAction {
+	{"deals", 40, 1, func(g *dacsWriter) []dacsAction {
 		if g.oneIn(3, "drawn deal") {
 			g.deal()
 		} else {
@@ -72,7 +77,7 @@ var dacsFocuses = []struct {
 		}
 		g.aims = append(g.aims, dacsHolds[dmodel.Agreement], dacsHolds[dmodel.Copy], dacsHolds[dmodel.Copy])
 		return []dacsAction{
-			{3, g.deal}, {5, g.part}, {3, g.bindings}, {2, g.squat}, {2, g.misnamed}, {1, g.relay}, {4, func() { g.overwrite() }}, {6, g.register},
+			{3, g.deal}, {2, g.nearMiss}, {5, g.part}, {3, g.bindings}, {2, g.squat}, {2, g.misnamed}, {1, g.relay}, {4, func() { g.overwrite() }}, {6, g.register},
 			{3, func() { g.fail(dacsAny, dmodel.Unavailable) }}, {8, g.worlds[0].pass},
 		}
 	}},

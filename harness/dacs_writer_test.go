@@ -225,6 +225,23 @@ func (g *dacsWriter) deal() {
 	}
 }
 
+// nearMiss writes a deal for a new job that would verify, but for one binding.
+// Among the flaws of a drawn deal, one seldom decides alone.
+func (g *dacsWriter) nearMiss() {
+	j := fake.Job{ID: fmt.Sprint("near miss ", len(g.written)), Buyer: dacsBuyer, Seller: dacsSeller}
+	roles := pick(g.t, "sound, flawed", [2]string{"buyer", "seller"}, [2]string{"seller", "buyer"})
+	g.each(func(w *dacsWorld) {
+		w.anchor(j.Buyer, j.AgreementName(), g.keys.agreement(j, "pay-dem", false))
+		w.anchorSide(j, roles[0])
+	})
+	party, bundle := dacsHolder(j, roles[1]), g.keys.copy(j, roles[1], "completed", "ok", false)
+	flaw := pick(g.t, "flaw", "other hash", "wrong address", "signed by another", "copy of another party")
+	if flaw == "copy of another party" {
+		bundle, flaw = g.keys.copy(fake.Job{ID: j.ID, Buyer: dacsOtherBuyer, Seller: dacsOtherSeller}, roles[1], "completed", "ok", false), ""
+	}
+	g.anchor(party, "binding #", g.keys.binding(party, bundle, g.anchor(party, "copy #", bundle), flaw))
+}
+
 // jobOnChain draws the job of some copy, or else any.
 func (g *dacsWriter) jobOnChain() fake.Job {
 	if p, ok := g.find("copy", dacsHolds[dmodel.Copy]); ok {
@@ -347,7 +364,7 @@ func (g *dacsWriter) mention() {
 
 func (g *dacsWriter) drawRegistration() dacsRegistration {
 	j := g.jobOnChain()
-	r := dacsRegistration{seller: dacsUsually(g, "registered", pick(g.t, "registered", j.Seller, j.Seller, g.keys[1]), g.cast...)}
+	r := dacsRegistration{seller: dacsUsually(g, "registered", pick(g.t, "registered", j.Seller, j.Seller, g.keys[len(g.keys)-1]), g.cast...)}
 	r.signed = g.keys.holds(r.seller.Claim) && !g.oneIn(3, "unsigned")
 	if p, ok := g.find("anchor", dacsHolds[dmodel.Listing]); ok {
 		r.anchors = []string{p.locator}
