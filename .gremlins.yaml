@@ -1,0 +1,12 @@
+# The deciding code of model and impl. See docs/mutants.md.
+unleash:
+  workers: 1
+  timeout-coefficient: 20
+  exclude-files:
+    - /
+    - ^(bookmark|clock|directory|publish|start|stats|subscribe|sweep|view|writer)\.go$
+mutants:
+  invert-logical:
+    enabled: true
+  invert-negatives: # It repeats arithmetic-base.
+    enabled: false
