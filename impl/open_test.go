@@ -131,3 +131,58 @@ func TestOpenWithEmptyLogFiles(t *testing.T) {
 		t.Errorf("%d records: %v", len(page.Records), err)
 	}
 }
+
+func flip(t *testing.T, path string, at func(data []byte) int) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	data[at(data)] ^= 0x41
+	check(t, os.WriteFile(path, data, 0o600))
+}
+
+// LIM-4: badger alone would drop every write that follows the damage.
+func TestDamagedJournal(t *testing.T) {
+	live := t.TempDir()
+	d := mustOpen(t, live)
+	for author := range byte(10) {
+		_, err := d.Replicate(t.Context(), record(author+1, now, 100))
+		check(t, err)
+	}
+	second := record(2, now, 100)
+	for name, c := range map[string]struct {
+		at     func([]byte) int
+		served int
+	}{
+		"a payload": {func(data []byte) int { return bytes.Index(data, second.Signature[:]) + 70 }, 9},
+		"a length":  {func(data []byte) int { return bytes.Index(data, second.Author[:]) - 12 }, 1},
+	} {
+		crashed := t.TempDir() // Every write is synced, and none is under way.
+		check(t, os.CopyFS(crashed, os.DirFS(live)))
+		flip(t, filepath.Join(crashed, "records", "00001.mem"), c.at)
+		d := mustOpen(t, crashed)
+		if page, err := d.List(t.Context(), wire.Query{}); len(page.Records) != c.served || d.Stats().Damaged != 1 {
+			t.Errorf("%s: %d records are served, and %d reported: %v", name, len(page.Records), d.Stats().Damaged, err)
+		}
+	}
+}
+
+// Badger alone would delete the tables, or panic.
+func TestDamageThatStopsAStart(t *testing.T) {
+	tables, _ := filepath.Glob("testdata/store-v1/records/*.sst")
+	table := filepath.Join("records", filepath.Base(tables[0]))
+	manifest := filepath.Join("records", "MANIFEST")
+	for name, damage := range map[string]func(dir string){
+		"no manifest":       func(dir string) { check(t, os.Remove(filepath.Join(dir, manifest))) },
+		"an empty manifest": func(dir string) { check(t, os.Truncate(filepath.Join(dir, manifest), 16)) },
+		"a table's index":   func(dir string) { flip(t, filepath.Join(dir, table), func(b []byte) int { return len(b) - 30 }) },
+		"a table's block":   func(dir string) { flip(t, filepath.Join(dir, table), func([]byte) int { return 3 }) },
+	} {
+		dir := t.TempDir()
+		check(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
+		damage(dir)
+		_, err := open(dir, settings())
+		if _, kept := os.Stat(filepath.Join(dir, table)); err == nil || !strings.Contains(err.Error(), "is damaged") || strings.Contains(err.Error(), "\n") || kept != nil {
+			t.Errorf("%s: %v; the table: %v", name, err, kept)
+		}
+	}
+}

@@ -28,7 +28,7 @@ relays the lists are merged, and a relay that lacks a record or has an older one
 is named. What "list --json" writes, "import" can load.`,
 		Example: `  signeddir list
   signeddir list --since 2h --relay https://a.example --relay https://b.example
-  signeddir list --json > backup.jsonl`,
+  signeddir list --json > backup.new && mv backup.new backup.jsonl`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

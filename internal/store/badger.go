@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/gofrs/flock"
+
+	"github.com/signeddir/signeddir/internal/printable"
 )
 
 const (
@@ -39,8 +42,11 @@ type badgerStore struct {
 	lock *flock.Flock
 	log  *badgerLog
 
+	lostJournals int // found by open
+
 	mu       sync.Mutex // held for each write; guards the fields below
 	usage    usage
+	strays   [][]byte  // damaged keys, which the next commit deletes
 	syncedAt time.Time // the folder's modification time when it was last synced
 }
 
@@ -68,9 +74,18 @@ func (s *badgerStore) open() (err error) {
 	if err := prepareLogs(s.dir); err != nil {
 		return err
 	}
+	journals, _ := fs.Glob(os.DirFS(s.dir), "*.mem")
+	for _, name := range journals {
+		if lost, err := mendJournal(filepath.Join(s.dir, name)); err != nil {
+			return err
+		} else if lost {
+			s.lostJournals++
+			s.log.log.Error("a journal is damaged, and the writes after the damage are lost", "copy", filepath.Join(s.dir, name+".damaged"))
+		}
+	}
 	// Badger's defaults take gigabytes. Small tables that are compacted at once
 	// also tell it early which values are garbage.
-	s.db, err = badger.Open(badger.DefaultOptions(s.dir).
+	opt := badger.DefaultOptions(s.dir).
 		WithLogger(s.log).
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
@@ -83,7 +98,11 @@ func (s *badgerStore) open() (err error) {
 		WithNumLevelZeroTablesStall(12).
 		WithNumCompactors(2).
 		WithValueThreshold(valueThreshold).
-		WithValueLogFileSize(valueLogBytes))
+		WithValueLogFileSize(valueLogBytes)
+	if err := checkTables(s.dir, opt); err != nil {
+		return err
+	}
+	s.db, err = badger.Open(opt)
 	return err
 }
 
@@ -97,12 +116,16 @@ func (s *badgerStore) need(room int64) error {
 
 func (s *badgerStore) Room() error { return s.need(roomForRecords) }
 
-func (s *badgerStore) Load(each func(Header)) (Contents, error) {
+func (s *badgerStore) Load(each func(Header)) (contents Contents, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	contents := Contents{Meta: map[string][]byte{}}
-	var damaged [][]byte
-	err := s.db.View(func(txn *badger.Txn) error {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = beyondRepair("a table in "+badgerFolder+"/", printable.Cut(fmt.Sprint(cause), 80))
+		}
+	}()
+	contents.Meta = map[string][]byte{}
+	err = s.db.View(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{})
 		defer it.Close()
 		for it.Rewind(); it.Valid(); it.Next() {
@@ -117,15 +140,12 @@ func (s *badgerStore) Load(each func(Header)) (Contents, error) {
 			if value, ok := unseal(sealed); ok && isMeta {
 				contents.Meta[name] = value
 			} else {
-				damaged = append(damaged, item.KeyCopy(nil))
+				s.strays = append(s.strays, item.KeyCopy(nil))
 			}
 		}
 		return nil
 	})
-	contents.Damaged = len(damaged)
-	for _, key := range damaged {
-		err = errors.Join(err, s.write(func(txn *badger.Txn) error { return txn.Delete(key) }))
-	}
+	contents.Damaged = len(s.strays) + s.lostJournals
 	return contents, err
 }
 
@@ -138,6 +158,11 @@ func (s *badgerStore) Commit(b Batch) error {
 	defer s.mu.Unlock()
 	if err := s.need(room); err != nil {
 		return err
+	}
+	for ; len(s.strays) > 0; s.strays = s.strays[1:] {
+		if err := s.write(func(txn *badger.Txn) error { return txn.Delete(s.strays[0]) }); err != nil {
+			return err
+		}
 	}
 	err := s.write(func(txn *badger.Txn) (err error) {
 		for i := 0; i < len(b.Puts) && err == nil; i++ {

@@ -15,7 +15,7 @@ import (
 	"strings"
 )
 
-// This file holds all that the store knows of badger v4's own files.
+// This file and inspect.go hold all that the store knows of badger v4's own files.
 
 const logHeaderSize = 20 // a key id, 0 without encryption, and an IV
 
@@ -144,11 +144,16 @@ func logIntact(path string) (bool, error) {
 			return len(rest) < longestEntry && len(bytes.TrimLeft(rest, "\x00")) == 0, err
 		}
 		entry, _ := r.Peek(size)
-		if len(entry) < size || binary.BigEndian.Uint32(entry[size-crc32.Size:]) != crc32.Checksum(entry[:size-crc32.Size], castagnoli) {
+		if len(entry) < size || !soundEntry(entry) {
 			return false, nil
 		}
 		_, _ = r.Discard(size)
 	}
+}
+
+func soundEntry(entry []byte) bool {
+	_, ok := unseal(entry)
+	return ok
 }
 
 func entrySize(head []byte) (int, bool) {

@@ -41,7 +41,7 @@ const MaxBatch = 256
 // Contents is what Load finds besides records.
 type Contents struct {
 	Meta    map[string][]byte
-	Damaged int // keys and named values that failed their checksum, and were dropped
+	Damaged int // keys, named values and journals that failed their checksum, and were left out
 }
 
 // A Store is used by one writer, which calls all but Reclaim. Reclaim and
