@@ -29,6 +29,7 @@ type pair struct {
 	dice       *rand.Rand
 	keys       []ed25519.PrivateKey
 	now        int64
+	readings   int // of the clock
 	maxSources int64
 	settings   wire.Settings
 	d          *Directory
@@ -53,10 +54,10 @@ func agreesWithModel(t *testing.T) {
 			p := &pair{T: t, Store: memstore.New(), dice: rand.New(rand.NewPCG(seed, 0)), keys: keys, now: 1000}
 			p.maxSources, p.m, p.cursors = p.pick(1, 2, 3), model.New(model.Settings{}), []cursorPair{{wire.Start, 0}}
 			p.restart()
-			defer func() { _ = p.d.Close() }()
 			for i := 0; i < 200 && !t.Failed(); i++ {
 				p.step()
 			}
+			_ = p.d.Close() // Not deferred: after a panic under a lock it would hang.
 		})
 	}
 }
@@ -114,11 +115,19 @@ func (p *pair) restart() {
 		PublishRatePerMinute: s.PublishRatePerMinute, MaxSources: p.maxSources,
 	})
 	d, err := Open("", s, tuning.Store(p), tuning.ManualSweep, WithMaxSources(p.maxSources),
-		WithLogger(slog.New(slog.DiscardHandler)), WithClock(func() time.Time { return time.Unix(p.now, 0) }))
+		WithLogger(slog.New(slog.DiscardHandler)), WithClock(p.clock))
 	if err != nil {
 		p.Fatal(err)
 	}
 	p.d, p.settings = d, s
+}
+
+// clock also ends a read that tries again for ever, since each try reads it.
+func (p *pair) clock() time.Time {
+	if p.readings++; p.readings > 20_000 {
+		panic("a call does not end")
+	}
+	return time.Unix(p.now, 0)
 }
 
 func (p *pair) Commit(b store.Batch) error {

@@ -39,7 +39,6 @@ func queryRange(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer d.Close()
 	for n, malformed := range map[int64]bool{-1: true, 0: false, wire.MaxInteger: false, wire.MaxInteger + 1: true} {
 		for _, q := range []wire.Query{{Since: n}, {Limit: n}} {
 			if _, err := d.List(t.Context(), q); (err != nil) != malformed {
@@ -47,6 +46,7 @@ func queryRange(t *testing.T) {
 			}
 		}
 	}
+	_ = d.Close() // Not deferred: after a panic under a lock it would hang.
 }
 
 func timestampHints(t *testing.T) {

@@ -75,25 +75,29 @@ var (
 	failure     = regexp.MustCompile(`(?m)^(\s*--- FAIL: |panic: |fatal error: |WARNING: DATA RACE)`)
 )
 
+// namedRules returns the rules that the output of TestVectors blames.
+func namedRules(output string) (named []string) {
+	for _, line := range failedRules.FindAllStringSubmatch(output, -1) {
+		named = append(named, strings.Fields(line[1])...)
+	}
+	slices.Sort(named)
+	return slices.Compact(named)
+}
+
 // judge says how the output of a test that failed shows m to be caught, or why
 // it does not.
 func (m mutant) judge(output string) (how string, caught bool) {
 	switch {
 	case strings.Contains(output, "panic: test timed out"):
 		return "the test timed out", false
-	case !failure.MatchString(output):
-		return "the test ended without a verdict", false
 	case m.test == vectors.test:
-		var named []string
-		for _, line := range failedRules.FindAllStringSubmatch(output, -1) {
-			named = append(named, strings.Fields(line[1])...)
-		}
-		slices.Sort(named)
-		named = slices.Compact(named)
+		named := namedRules(output)
 		if !slices.Contains(named, m.rule) {
 			return fmt.Sprintf("the test names %v, and not %s", named, m.rule), false
 		}
 		return fmt.Sprintf("names %v", named), true
+	case !failure.MatchString(output):
+		return "the test ended without a verdict", false
 	case m.says == "":
 		return "fails", true
 	}

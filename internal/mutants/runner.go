@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -144,21 +145,42 @@ func (r *runner) build(ctx context.Context, p *program) (binary string, err erro
 	return binary, nil
 }
 
-// test runs one test with the named mutant on, or with none.
-func (r *runner) test(ctx context.Context, binary, pkg, test, name string, flags ...string) (output string, passed bool) {
-	pattern := "^" + strings.ReplaceAll(test, "/", "$/^") + "$"
+// test runs one test with m on, or with none if m has no name.
+func (r *runner) test(ctx context.Context, binary string, m mutant, flags ...string) (output string, passed bool) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	pattern := "^" + strings.ReplaceAll(m.test, "/", "$/^") + "$"
 	cmd := exec.CommandContext(ctx, binary, append(flags, "-test.run", pattern, "-test.failfast", "-test.timeout", r.timeout.String())...)
-	cmd.Dir, cmd.WaitDelay = filepath.Join(r.root, pkg), 10*time.Second
+	cmd.Dir, cmd.WaitDelay = filepath.Join(r.root, m.pkg), 10*time.Second
 	// What a failing test saves for its reader must not outlive the run.
-	cmd.Env = append(os.Environ(), switchVariable+"="+name, "SIGNEDDIR_LONG=", "TMPDIR="+r.scratch,
+	cmd.Env = append(os.Environ(), switchVariable+"="+m.name, "SIGNEDDIR_LONG=", "TMPDIR="+r.scratch,
 		"RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s", "GORACE=halt_on_error=1")
-	out, err := cmd.CombinedOutput()
-	return string(out), err == nil
+	out := &transcript{grown: func(text string) {
+		// The later cases add nothing, and with some bugs they take minutes.
+		if m.test == vectors.test && !r.verbose && slices.Contains(namedRules(text), m.rule) {
+			stop()
+		}
+	}}
+	cmd.Stdout, cmd.Stderr = out, out
+	err := cmd.Run()
+	return out.text.String(), err == nil
+}
+
+// A transcript is a test's output, which is watched as it grows.
+type transcript struct {
+	text  strings.Builder
+	grown func(text string)
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.text.Write(p)
+	t.grown(t.text.String())
+	return len(p), nil
 }
 
 // check requires that a test exists, is not skipped, and passes with no mutant.
 func (r *runner) check(ctx context.Context, binary, pkg, test string) error {
-	output, passed := r.test(ctx, binary, pkg, test, "", "-test.v")
+	output, passed := r.test(ctx, binary, mutant{catcher: catcher{test: test, pkg: pkg}}, "-test.v")
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if ctx.Err() == nil && (!passed || !strings.Contains(output, "--- PASS: "+test+" (")) {
@@ -176,7 +198,7 @@ func (r *runner) try(ctx context.Context, binary string, m mutant) error {
 	if m.test == vectors.test || m.generated() {
 		count = 1
 	}
-	output, passed := r.test(ctx, binary, m.pkg, m.test, m.name, fmt.Sprint("-test.count=", count))
+	output, passed := r.test(ctx, binary, m, fmt.Sprint("-test.count=", count))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
