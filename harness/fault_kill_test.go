@@ -119,7 +119,10 @@ func TestFaultKillUnderLoad(t *testing.T) {
 // is recovering from a kill. The next start must need no help (G-5, RUN-1).
 func TestFaultKillDuringStart(t *testing.T) {
 	dice, early, kills := rand.New(rand.NewPCG(2, 0)), 0, 0
-	for range scaled(3) {
+	for round := 0; round < scaled(3) || early == 0; round++ {
+		if round == 100 {
+			t.Fatal("no kill came before the relay listened")
+		}
 		v := newFaultVictim(t, 1024)
 		for range 2 {
 			for range 3 {

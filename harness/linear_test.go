@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,7 +33,14 @@ type linearOptions struct{ network, badger bool }
 // The seed fixes the settings and the clients' dice, but not the schedule.
 func linearTest(t *testing.T, histories int, o linearOptions) {
 	seen := map[string]int{}
-	for seed := range histories {
+	missing := func() []string {
+		return slices.DeleteFunc([]string{
+			"stored", "duplicate", "stale", "full", "rate_limited", "bad_timestamp", "bad_signature", "too_large", "unavailable",
+			"calls inside a commit", "evicted", "expired",
+		}, func(want string) bool { return seen[want] > 0 })
+	}
+	// What a history meets depends on the schedule, so go on until all was met.
+	for seed := 0; seed < histories || len(missing()) > 0 && seed < histories+500; seed++ {
 		passed := t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			h := newLinearHistory(t, uint64(seed), o)
 			h.run()
@@ -51,13 +59,8 @@ func linearTest(t *testing.T, histories int, o linearOptions) {
 	}
 	delete(seen, "")
 	t.Log(seen)
-	for _, want := range []string{
-		"stored", "duplicate", "stale", "full", "rate_limited", "bad_timestamp", "bad_signature", "too_large", "unavailable",
-		"calls inside a commit", "evicted", "expired",
-	} {
-		if seen[want] == 0 && seen["calls"] > 2000 {
-			t.Errorf("no history had any of: %s", want)
-		}
+	if len(missing()) > 0 {
+		t.Errorf("no history had any of: %q", missing())
 	}
 }
 

@@ -22,7 +22,7 @@ async function main (args) {
   const dht = new DHT({ bootstrap: options.bootstrap, host: options.host, port: options.port })
   // Hyperswarm's last delay is ten minutes, too long to be without a relay of the fleet.
   const swarm = new Hyperswarm({ dht, seed: key.seed, backoffs: [1000, 5000, 15000, 30000] })
-  const pipes = new Pipes({ relay: options.relay, vouch: key.vouch, maxConnections: options.maxConnections, log })
+  const pipes = new Pipes({ relay: options.relay, vouch: key.vouch, maxConnections: options.maxConnections, exempt: options.dial, log })
   swarm.on('connection', (stream) => pipes.add(stream))
 
   for (const signal of ['SIGINT', 'SIGTERM']) {

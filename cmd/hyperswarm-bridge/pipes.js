@@ -18,6 +18,7 @@ const frameCost = 512 // what a waiting frame takes in memory beside its bytes
  * @property {(remote: Buffer) => string} vouch
  * @property {(line: string) => void} log
  * @property {number} maxConnections
+ * @property {Buffer[]} [exempt] keys that are let in past maxConnections
  * @property {number} [maxBytes] held for all connections; past it, the one that holds most is dropped
  * @property {number} [maxBytesEach]
  * @property {number} [patience] milliseconds for the remote to take a frame, or to hang up
@@ -37,7 +38,8 @@ export class Pipes {
   /** @param {Connection} stream */
   add (stream) {
     stream.on('error', () => {}) // Remotes vanish all the time, and 'close' follows.
-    if (this.open.size < this.settings.maxConnections) {
+    const exempt = this.settings.exempt?.some((key) => key.equals(stream.remotePublicKey))
+    if (exempt || this.open.size < this.settings.maxConnections) {
       this.open.add(new Pipe(this, stream))
     } else {
       this.report('full', `dropped a connection: --max-connections is ${this.settings.maxConnections}`)
@@ -87,6 +89,7 @@ class Pipe {
   destroyed = false
   /** @type {Buffer[]} frames that came before the WebSocket opened */
   #early = []
+  #opened = false
   #remoteEnded = false
   #unsent = 0 // bytes written to the remote since it last drained
   /** @type {NodeJS.Timeout | undefined} */
@@ -111,6 +114,7 @@ class Pipe {
 
     this.socket.on('upgrade', (response) => response.socket.setKeepAlive(true, 15000))
     this.socket.on('open', () => {
+      this.#opened = true
       for (const frame of this.#early.splice(0)) this.#toRelay(frame)
       if (this.#remoteEnded) this.socket.close()
     })
@@ -119,7 +123,8 @@ class Pipe {
       if (!this.destroyed) pipes.report('relay', `the relay failed or refused a connection: ${error.message}`)
     })
     this.socket.on('close', () => {
-      if (stream.destroyed) return this.destroy()
+      // One that the relay refused has nothing to deliver, and must not keep a place.
+      if (stream.destroyed || !this.#opened) return this.destroy()
       stream.end() // behind the frames that are waiting
       this.#beImpatient()
     })

@@ -95,14 +95,20 @@ func (r *Relay) hivePeerOf(req *http.Request) *hivePeer {
 // reserve claims buffer space for a frame. A trusted relay's claim is large, and
 // all send their lists at once when a bridge starts, so they wait for each other.
 func (s *hiveSession) reserve(account string, size int64) bool {
-	deadline := time.Now().Add(seconds(s.options.Limits.ReadTimeoutSeconds) / 2)
-	for s.buffers.take(account, size) != nil {
-		if s.peer == nil || s.ctx.Err() != nil || time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(100 * time.Millisecond)
+	var patience time.Duration
+	if s.peer != nil {
+		patience = seconds(s.options.Limits.ReadTimeoutSeconds) / 2
 	}
-	return true
+	return s.awaitRoom(account, size, patience) == nil
+}
+
+// awaitRoom is buffers.take that tries again for a while.
+func (s *hiveSession) awaitRoom(account string, size int64, patience time.Duration) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		if err := s.buffers.take(account, size); err == nil || s.ctx.Err() != nil || !time.Now().Before(deadline) {
+			return err
+		}
+	}
 }
 
 // receiveFromPeer replicates the records of a NOTIFY or a LIST_RES (HR-19).
@@ -183,7 +189,8 @@ type hiveFetch struct {
 	deferred int64 // the lowest timestamp to fetch again once it is not ahead, or 0
 }
 
-// maxHiveLists ends a fetch. It is enough for some 32,000 records.
+// maxHiveLists ends a fetch. It is enough for some 32,000 records, if they
+// arrived in the order of their timestamps.
 const maxHiveLists = 128
 
 func (s *hiveSession) greetPeer() error {

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -144,8 +145,18 @@ func (s *hiveSession) list(since int64, refusal error) error {
 		}
 	}
 	size := 2 * int64(len(item.Body)) // It is copied into its frame.
-	if refusal == nil {
-		refusal = s.buffers.take(s.source, size)
+	room := refusal == nil && s.buffers.take(s.source, size) == nil
+	if refusal == nil && !room {
+		// Two full lists can fill a source's share, and HiveRelay's clients do not
+		// expect a refusal. Wait a little, holding nothing, and list again.
+		item = hiverelay.Item{}
+		if refusal = s.awaitRoom(s.source, size, 2*time.Second); refusal == nil {
+			room = true
+			item, refusal = s.buildList(since)
+		}
+	}
+	if room {
+		defer s.buffers.give(s.source, size)
 	}
 	if refusal != nil {
 		result := s.refusal(0, refusal).Result
@@ -154,7 +165,6 @@ func (s *hiveSession) list(since int64, refusal error) error {
 		}
 		return s.reply(s.hiveStatus(result, 0))
 	}
-	defer s.buffers.give(s.source, size)
 	return s.reply(item)
 }
 

@@ -124,6 +124,9 @@ func Probe(ctx context.Context, base string, timeout time.Duration) (*Report, er
 			silences++
 		}
 	}
+	if p.status != nil && p.written == 0 {
+		r.Caveat = ", but no record could be stored, so publishing was not checked"
+	}
 	r.Notes = append(r.Notes, fmt.Sprintf("Test records written: %d, by the author %x. Attempts used: %d.", p.written, p.key[32:], p.attempts))
 	return r, nil
 }

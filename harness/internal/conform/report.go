@@ -17,6 +17,7 @@ import (
 type Report struct {
 	Notes    []string
 	Outcomes []Outcome
+	Caveat   string // follows the verdict PASS
 }
 
 // An Outcome is what became of one case. Its lists hold rule ids, once for each
@@ -186,7 +187,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	if failed > 0 {
 		fmt.Fprintln(b, "FAIL:", strings.Join(r.FailedRules(), " "))
 	} else {
-		fmt.Fprintln(b, "PASS")
+		fmt.Fprintln(b, "PASS"+r.Caveat)
 	}
 	return b.Flush()
 }
