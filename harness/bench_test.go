@@ -4,6 +4,7 @@ package harness
 // so run them with -benchtime=1x.
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -61,13 +62,13 @@ func overWebSocket(b *testing.B, d *impl.Directory) publisher {
 	return c.Publish
 }
 
-// publishRate publishes the records from 256 goroutines, and returns how many a second.
+// publishRate publishes the records from 512 goroutines, and returns how many a second.
 func publishRate(b *testing.B, publish publisher, records []wire.Record) float64 {
 	var next atomic.Int64
 	var publishers sync.WaitGroup
 	runtime.GC()
 	began := time.Now()
-	for range 256 {
+	for range 512 {
 		publishers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(records); i = int(next.Add(1)) - 1 {
 				if result, err := publish(context.Background(), records[i]); result.Status != wire.Stored {
@@ -115,7 +116,7 @@ func report(b *testing.B, pairs ...any) {
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
 func BenchmarkPublishHeld(b *testing.B) {
-	records := offers(100_000, 256)
+	records := offers(60_000, 256)
 	rate := func(b *testing.B, held int) float64 {
 		d := atCap(b, held, 256)
 		defer d.Close()
@@ -156,19 +157,15 @@ func BenchmarkOnePublisher(b *testing.B) {
 	}
 }
 
-// receiveInto is receive that allocates little, for a client that shares the
-// relay's cores. The reply lasts until buf is used again.
-func receiveInto(s rawSocket, buf []byte) wire.Reply {
+// receiveInto reads a message into buf, for a client that shares the relay's
+// cores and should allocate little.
+func receiveInto(s rawSocket, buf []byte) []byte {
 	_, r, err := s.Reader(context.Background())
-	var reply wire.Reply
-	if err == nil {
-		length, _ := io.ReadFull(r, buf) // A part of a message would not parse.
-		reply, err = wire.ParseReply(buf[:length])
-	}
 	if err != nil {
 		s.t.Fatalf("%v", err)
 	}
-	return reply
+	length, _ := io.ReadFull(r, buf)
+	return buf[:length]
 }
 
 func BenchmarkList(b *testing.B) {
@@ -181,7 +178,8 @@ func BenchmarkList(b *testing.B) {
 		"in-process": func(cursor string) (wire.Page, error) { return d.List(b.Context(), wire.Query{Cursor: cursor}) },
 		"websocket": func(cursor string) (wire.Page, error) {
 			socket.send(wire.Request{ID: 1, Type: wire.TypeList, Cursor: cursor})
-			return receiveInto(socket, buf).Page, nil
+			reply, err := wire.ParseReply(receiveInto(socket, buf))
+			return reply.Page, err
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
@@ -203,7 +201,8 @@ func BenchmarkList(b *testing.B) {
 }
 
 // BenchmarkSubscribers times each record from the moment that it is due to be
-// published until each subscriber has decoded it.
+// published until each subscriber has read it. The subscribers share the relay's
+// cores, so they only look for the author, and do not decode.
 func BenchmarkSubscribers(b *testing.B) {
 	const subscribers, n, interval = 1000, 1000, 10 * time.Millisecond
 	limits := wire.DefaultLimits()
@@ -226,19 +225,27 @@ func BenchmarkSubscribers(b *testing.B) {
 		running.Go(func() {
 			buf := make([]byte, 64<<10)
 			for got := 0; got < n; {
-				for _, e := range receiveInto(socket, buf).Feed.Events {
-					delays[s*n+got] = time.Since(began) - time.Duration(number[e.Record.Author])*interval
-					got++
+				rest, arrived := receiveInto(socket, buf), time.Since(began)
+				for found := false; ; got++ {
+					if _, rest, found = bytes.Cut(rest, []byte("authorPubkey\x58\x20")); !found {
+						break
+					}
+					delays[s*n+got] = arrived - time.Duration(number[wire.PublicKey(rest)])*interval
 				}
 			}
 		})
 	}
+	commits := make([]time.Duration, n)
 	for i, r := range records {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * interval)))
-		running.Go(func() { expect(b, d, r, wire.Stored) })
+		running.Go(func() {
+			expect(b, d, r, wire.Stored)
+			commits[i] = time.Since(began) - time.Duration(i)*interval
+		})
 	}
 	running.Wait()
-	report(b, "limit/s", signatureLimit(b), "p50-ms", micros(percentile(delays, 0.5))/1000, "p99-ms", micros(percentile(delays, 0.99))/1000)
+	report(b, "limit/s", signatureLimit(b), "p50-ms", micros(percentile(delays, 0.5))/1000, "p99-ms", micros(percentile(delays, 0.99))/1000,
+		"p99-ms-to-stored", micros(percentile(commits, 0.99))/1000)
 }
 
 func BenchmarkOpen(b *testing.B) {

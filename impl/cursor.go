@@ -36,7 +36,9 @@ func nextEpoch(past []epoch, head uint64) (epochs, []epoch) {
 
 // cursor stands at position, for a reader of the feed that ended at head.
 func (e *epochs) cursor(position, head uint64) string {
-	return e.name + "." + strconv.FormatUint(position, 10) + "." + strconv.FormatUint(head, 10)
+	var buf [64]byte
+	text := strconv.AppendUint(append(append(buf[:0], e.name...), '.'), position, 10)
+	return string(strconv.AppendUint(append(text, '.'), head, 10))
 }
 
 // position returns where the cursor's holder stands in this feed. One that saw

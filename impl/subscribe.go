@@ -14,7 +14,7 @@ var feedRoom = pageRoom{records: 128, bytes: 32 << 10}
 type Subscription struct {
 	d        *Directory
 	position uint64
-	changed  <-chan struct{} // as of the last read
+	changed  <-chan struct{} // if not nil, there is nothing to read until it is closed
 }
 
 // Subscribe starts reading the feed after cursor: from now on if it is empty,
@@ -50,14 +50,18 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	var next stretch
 	var at int64
 	var head uint64
+	var changed <-chan struct{}
+	s.changed = nil
 	records, err := d.read(ctx, &d.recent, func(now int64) []*entry {
-		next, at, head, s.changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
+		next, at, head, changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
 		return next.entries
 	})
 	if err != nil {
 		return wire.Feed{}, err
 	}
-	s.position = next.end
+	if s.position = next.end; !next.more {
+		s.changed = changed
+	}
 	feed := s.feed(at, head)
 	feed.Events = make([]wire.Event, len(records))
 	for i, r := range records {
@@ -69,12 +73,13 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 // Next is Poll that waits for at least one event.
 func (s *Subscription) Next(ctx context.Context) (wire.Feed, error) {
 	for {
-		feed, err := s.Poll(ctx)
-		if err != nil || len(feed.Events) > 0 {
-			return feed, err
+		if s.changed != nil {
+			if err := s.d.await(ctx, s.changed); err != nil {
+				return wire.Feed{}, err
+			}
 		}
-		if err := s.d.await(ctx, s.changed); err != nil {
-			return wire.Feed{}, err
+		if feed, err := s.Poll(ctx); err != nil || len(feed.Events) > 0 {
+			return feed, err
 		}
 	}
 }

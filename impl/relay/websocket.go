@@ -200,6 +200,8 @@ func (s *session) listOrGet(req wire.Request) error {
 	return err
 }
 
+var feedBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // subscribe is SUB-1 and WS-5.
 func (s *session) subscribe(req wire.Request) error {
 	subscription, err := s.d.Subscribe(s.ctx, req.Cursor)
@@ -220,7 +222,10 @@ func (s *session) subscribe(req wire.Request) error {
 	}
 
 	send := func(feed wire.Feed) error {
-		return s.conn.Send(wire.Reply{ID: req.ID, Type: wire.TypeFeed, Feed: feed}.Append(nil))
+		buf := feedBuffers.Get().(*[]byte)
+		defer feedBuffers.Put(buf)
+		*buf = wire.Reply{ID: req.ID, Type: wire.TypeFeed, Feed: feed}.Append((*buf)[:0])
+		return s.conn.Send(*buf)
 	}
 	if err := send(subscription.Mark()); err != nil {
 		return err
