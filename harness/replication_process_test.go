@@ -139,7 +139,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 
 	seller := replicationClient(b, line[0])
 	var hops, paths []time.Duration
-	for b.Loop() {
+	for range 1000 {
 		r := signed(len(paths), time.Now().Unix(), strings.Repeat("x", 256))
 		began := time.Now()
 		if _, err := seller.Publish(ctx, r); err != nil {
@@ -153,6 +153,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 		}
 		hops, paths = append(hops, at[1].Sub(at[0]), at[2].Sub(at[1])), append(paths, at[2].Sub(began))
 	}
+	b.ReportMetric(0, "ns/op")
 	for name, times := range map[string][]time.Duration{"hop": hops, "path": paths} {
 		for _, percent := range []int{50, 99} {
 			b.ReportMetric(percentile(times, float64(percent)/100).Seconds()*1000, fmt.Sprintf("p%d-ms/%s", percent, name))
