@@ -111,7 +111,7 @@ func (c *Conn) read(r io.Reader, b Bounds) (message []byte, refusal, err error) 
 func fill(r io.Reader, buf []byte) (_ []byte, done bool, _ error) {
 	for len(buf) < cap(buf) {
 		n, err := r.Read(buf[len(buf):cap(buf)])
-		if buf = buf[:len(buf)+n]; err == io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
+		if buf = buf[:len(buf)+n]; err == io.EOF { // A wrapped EOF is a broken connection.
 			return buf, true, nil
 		} else if err != nil {
 			return buf, false, err
