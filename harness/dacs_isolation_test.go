@@ -16,7 +16,7 @@ import (
 // the next pass, strangers repeat only bindings that the indexer holds, and a job
 // is left out once they have declared a deal that its parties bound.
 func TestDACSIsolation(t *testing.T) {
-	setChecks(t, 14)
+	setChecks(t, 26)
 	met := dacsMet{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := dacsDrawBounds(t)
@@ -47,6 +47,7 @@ func TestDACSIsolation(t *testing.T) {
 		}
 
 		parties.anchorSoundDeal(dacsJob)
+		parties.listing()
 		if strangers.oneIn(2, "rival deal") {
 			strangers.anchorSoundDeal(fake.Job{ID: dacsJob.ID, Buyer: dacsStranger, Seller: dacsAlly})
 		}
@@ -60,7 +61,7 @@ func TestDACSIsolation(t *testing.T) {
 
 			dacsAction{3, strangers.deal}, dacsAction{2, strangers.part}, dacsAction{2, strangers.bindings}, dacsAction{4, strangers.squat},
 			dacsAction{3, strangers.relay}, dacsAction{4, strangers.register}, dacsAction{1, strangers.junk}, dacsAction{1, strangers.mention},
-			dacsAction{1, strangers.misnamed}, dacsAction{1, func() { strangers.overwrite() }},
+			dacsAction{2, strangers.markers}, dacsAction{1, strangers.misnamed}, dacsAction{1, func() { strangers.overwrite() }},
 
 			dacsAction{8, pass},
 		)

@@ -103,7 +103,10 @@ func dacsworkGrowth(b *testing.B, unit string, small, large int, measure func(*t
 			report := func(name, growth string, value, base float64) {
 				b.ReportMetric(value, name)
 				if base > 0 {
-					b.ReportMetric(value/base*float64(small)/float64(large), growth)
+					ratio := value / base * float64(small) / float64(large)
+					if b.ReportMetric(ratio, growth); ratio > 1.5 { // Quadratic would be 10.
+						b.Errorf("%s is %.2f", growth, ratio)
+					}
 				}
 			}
 			report("s/pass", "time-growth", c.seconds, base.seconds)

@@ -22,7 +22,7 @@ func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify --data DIR [--rpc URL] BUNDLE_REF",
 		Short: "Print the checks of the deal that holds a bundle",
-		Long: `Print what the deal page shows: each check and its result, the owners, and the
+		Long: `Print, as the deal page does, each check and its result, the owners, and the
 seller's delivery attestation. BUNDLE_REF is the locator of either party's copy.
 
 With a node, the copies are read and checked again now. Without one, the checks

@@ -49,6 +49,8 @@ type Indexer struct {
 	flight *flight
 	totals Totals
 
+	candidates candidateTally
+
 	catalogMu sync.Mutex
 	catalog   *Catalog // the last one loaded
 }

@@ -140,6 +140,10 @@ func delivery(ctx context.Context, ix *dacsindex.Indexer, r Report) (Delivery, e
 	var text bytes.Buffer
 	e := json.NewEncoder(&text)
 	e.SetEscapeHTML(false)
+	if err := e.Encode(data); err != nil || text.Len() > 8<<10 { // Deep nesting, indented, grows a hundredfold.
+		return Delivery{Locator: locator, JSON: string(bytes.TrimSpace(text.Bytes()))}, err
+	}
+	text.Reset()
 	e.SetIndent("", "  ")
 	err = e.Encode(data)
 	return Delivery{Locator: locator, JSON: string(bytes.TrimSpace(text.Bytes()))}, err
