@@ -48,6 +48,7 @@ func conformWant(t *testing.T, out string, status, wantStatus int, parts ...stri
 // The long mode runs everything on badger. By default, the cases with a restart
 // do, since the others pass TestVectors on the same code.
 func TestConformOwnAdapter(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	args := []string{"--exec", conformOwnAdapter(t), "--timeout", "90s"}
 	if !need.Long() {
@@ -61,6 +62,7 @@ func TestConformOwnAdapter(t *testing.T) {
 }
 
 func TestConformJavaScript(t *testing.T) {
+	t.Parallel()
 	dir := need.NodeProject(t, "vectors/js")
 	need.Programs(t, "sh")
 	out, status := conformCommand(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",

@@ -51,6 +51,7 @@ func conformReplace(old, with string) func(*http.Response, string) string {
 }
 
 func TestConformURL(t *testing.T) {
+	t.Parallel()
 	with := func(change func(*wire.Settings)) wire.Settings {
 		s := enabled()
 		change(&s)

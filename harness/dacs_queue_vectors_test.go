@@ -22,6 +22,7 @@ type dacsVectorQueue struct {
 // The real indexer runs the queue's vectors as their README says, with no help
 // from the model.
 func TestDACSQueueVectors(t *testing.T) {
+	t.Parallel()
 	var file struct {
 		Now                   int64
 		Owners, ListingHashes map[string]string

@@ -21,6 +21,7 @@ var dacsworkSeller, dacsworkStranger = dacsfake.NewAgent("seller"), dacsfake.New
 // (DX-QUEUE-5). Counted rows do not show those that SQLite steps over, so it
 // also reads the plan of each statement.
 func TestDACSWorkIsBounded(t *testing.T) {
+	t.Parallel()
 	for _, by := range []dacsfake.Agent{dacsworkStranger, dacsworkSeller} {
 		t.Run("queued by the "+by.Name, func(t *testing.T) {
 			var first []dacsindex.Work

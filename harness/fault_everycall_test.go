@@ -27,6 +27,7 @@ type faultPlan struct {
 // TestFaultAtEveryStoreCall runs one workload again and again, with a fault at
 // each call of the store in turn (PUB-15, PUB-16, G-5, RUN-1, RUN-3, REP-6).
 func TestFaultAtEveryStoreCall(t *testing.T) {
+	t.Parallel()
 	for i, call := range faultRunPlan(t, false, faultPlan{}) {
 		for _, mode := range faultModesOf(call) {
 			for _, plan := range []faultPlan{{i + 1, 1, mode, false}, {i + 1, 1, mode, true}, {i + 1, 4, mode, false}} {
@@ -39,6 +40,7 @@ func TestFaultAtEveryStoreCall(t *testing.T) {
 // On badger a crash is a close and an open, which are slow: outside the long
 // mode, only every third commit fails.
 func TestFaultAtEveryStoreCallOnBadger(t *testing.T) {
+	t.Parallel()
 	commits := 0
 	for i, call := range faultRunPlan(t, true, faultPlan{}) {
 		if call == "Commit" {

@@ -103,6 +103,7 @@ func (v *faultVictim) killUnderLoad(p *process, n int64) {
 // TestFaultKillUnderLoad is G-5 on the real program and the real disk. SIGKILL
 // spares the kernel's cache, so this shows recovery, and not syncing.
 func TestFaultKillUnderLoad(t *testing.T) {
+	t.Parallel()
 	for _, payload := range []int{64, 8192} {
 		t.Run(fmt.Sprint(payload, " bytes"), func(t *testing.T) {
 			v, dice := newFaultVictim(t, payload), rand.New(rand.NewPCG(1, 0))
@@ -118,6 +119,7 @@ func TestFaultKillUnderLoad(t *testing.T) {
 // TestFaultKillDuringStart kills a relay that is making its folder, and one that
 // is recovering from a kill. The next start must need no help (G-5, RUN-1).
 func TestFaultKillDuringStart(t *testing.T) {
+	t.Parallel()
 	dice, early, kills := rand.New(rand.NewPCG(2, 0)), 0, 0
 	for round := 0; round < scaled(3) || early == 0; round++ {
 		if round == 100 {

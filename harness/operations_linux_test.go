@@ -42,6 +42,7 @@ func smallVolume(t *testing.T) string {
 
 // PUB-16, on a real volume.
 func TestDiskFills(t *testing.T) {
+	t.Parallel()
 	volume := smallVolume(t)
 	if volume == "" {
 		return

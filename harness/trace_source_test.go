@@ -66,6 +66,7 @@ func traceSave(t *testing.T, name, text string) {
 // TestTraceFresh replays traces that Spin draws now. With -trace.update it also
 // replaces the committed ones.
 func TestTraceFresh(t *testing.T) {
+	t.Parallel()
 	need.Programs(t, "spin", "gcc")
 	first, count := *traceSeed, 2
 	if first == 0 {
