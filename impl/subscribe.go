@@ -59,7 +59,8 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	if err != nil {
 		return wire.Feed{}, err
 	}
-	if s.position = next.end; !next.more {
+	s.position = next.end
+	if !next.more {
 		s.changed = changed
 	}
 	feed := s.feed(at, head)
