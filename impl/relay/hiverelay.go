@@ -62,10 +62,11 @@ func (r *Relay) serveHiveRelay(w http.ResponseWriter, req *http.Request, source 
 	if err != nil {
 		return
 	}
-	defer conn.Close()
+	end := r.closer(conn)
+	defer end()
 	ctx, cancel := context.WithCancel(r.closing)
 	defer cancel()
-	defer context.AfterFunc(r.closing, func() { conn.CloseWith(websocket.StatusGoingAway, "shutting down") })()
+	defer context.AfterFunc(r.closing, end)()
 
 	depth := min(pipelineDepth, r.options.Limits.MaxRequestsPerSource)
 	s := &hiveSession{
@@ -83,7 +84,7 @@ func (r *Relay) serveHiveRelay(w http.ResponseWriter, req *http.Request, source 
 		s.turns <- func() error { return err } // after the replies that are owed
 	} else {
 		cancel()
-		conn.Close()
+		end()
 	}
 	close(s.turns)
 	sending.Wait()

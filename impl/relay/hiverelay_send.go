@@ -25,7 +25,7 @@ func (s *hiveSession) sendAll() {
 }
 
 func (s *hiveSession) endIf(err error) {
-	if err == nil {
+	if err == nil || s.closing.Err() != nil { // A second close could cut off the one that says why.
 		return
 	}
 	if h, told := errors.AsType[*hangUp](err); told {

@@ -54,10 +54,11 @@ func (r *Relay) serveWebSocket(w http.ResponseWriter, req *http.Request, source 
 	if err != nil {
 		return
 	}
-	defer conn.Close()
+	end := r.closer(conn)
+	defer end()
 	ctx, cancel := context.WithCancel(r.closing)
 	defer cancel()
-	defer context.AfterFunc(r.closing, func() { conn.CloseWith(websocket.StatusGoingAway, "shutting down") })()
+	defer context.AfterFunc(r.closing, end)()
 
 	depth := min(pipelineDepth, r.options.Limits.MaxRequestsPerSource)
 	s := &session{Relay: r, conn: conn, source: source, ctx: ctx, turns: make(chan *turn, max(depth-2, 0))}
@@ -69,12 +70,26 @@ func (r *Relay) serveWebSocket(w http.ResponseWriter, req *http.Request, source 
 		s.turns <- &turn{refusal: errTooLong}
 	} else {
 		cancel()
-		conn.Close()
+		end()
 	}
 	close(s.turns)
 	answering.Wait()
 	if tooLong {
 		conn.CloseWith(websocket.StatusMessageTooBig, "message too long")
+	}
+}
+
+// closer returns a function that closes conn, and says why if the relay is
+// closing. A second caller waits for the first, so as not to cut that off.
+func (r *Relay) closer(conn *link.Conn) func() {
+	turn := make(chan struct{}, 1) // not a mutex, which would stop the tests' virtual time
+	return func() {
+		turn <- struct{}{}
+		defer func() { <-turn }()
+		if r.closing.Err() != nil {
+			conn.CloseWith(websocket.StatusGoingAway, "shutting down")
+		}
+		conn.Close()
 	}
 }
 

@@ -140,7 +140,9 @@ func (c *Conn) write(message []byte, send, flush bool) (err error) {
 		err = c.ws.Write(context.Background(), websocket.MessageBinary, message)
 		c.raw.holding.Store(false)
 	}
-	if err == nil && flush {
+	if err != nil {
+		_ = c.raw.flush() // The cork may have caught the library's close frame.
+	} else if flush {
 		err = c.raw.flush()
 	}
 	return c.raw.explain(err)
