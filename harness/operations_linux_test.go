@@ -11,6 +11,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/store"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -97,4 +98,56 @@ func TestDiskFills(t *testing.T) {
 	if d = openFolder(t, dir, s, clock); len(listAll(t, d)) != 1 {
 		t.Error("the last record was lost")
 	}
+}
+
+// PUB-16. Short records live in badger's tables, and a compaction writes its new
+// tables before it removes the old.
+func TestDiskFillsWithShortRecords(t *testing.T) {
+	t.Parallel()
+	volume := smallVolume(t)
+	if volume == "" {
+		return
+	}
+	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
+	s.MaxTotalEntries = 1_000_000
+	d := openFolder(t, dir, s, clock, trusting, hurried)
+	const size, step = 400, 1000
+	authors := 0
+	// Each step also replaces an early record, so that its table spans the others.
+	storing := func() bool {
+		clock.Add(1)
+		records := make([]wire.Record, step)
+		for i := range records {
+			records[i] = unsigned(authors+i, clock.Load(), size)
+		}
+		records[0] = unsigned(authors/step, clock.Load(), size)
+		authors += step
+		_, err := d.Replicate(t.Context(), records...)
+		if err != nil && !errors.Is(err, impl.ErrNoSpace) {
+			t.Fatal(err)
+		}
+		return err == nil
+	}
+	for storing() {
+	}
+	stats := d.Stats()
+	if stats.Bytes < 64*mib || int64(len(listAll(t, d))) != stats.Records {
+		t.Fatalf("it stopped at %d MiB, and lists %d of %d", stats.Bytes/mib, len(listAll(t, d)), stats.Records)
+	}
+	noError(t, d.Close())
+
+	// It does not start without room to compact.
+	hog := filepath.Join(volume, "hog")
+	noError(t, os.WriteFile(hog, make([]byte, 64*mib), 0o600))
+	if _, err := store.Open(dir, quiet); !errors.Is(err, impl.ErrNoSpace) {
+		t.Fatalf("a start with less room than its tables take: %v", err)
+	}
+	noError(t, os.Remove(hog))
+
+	// Deleting them all takes more room than there is, and a start does so
+	// before anything reclaims in the background.
+	clock.Add(86401)
+	d = openFolder(t, dir, s, clock, trusting, hurried)
+	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	eventually(t, "it stores again", storing)
 }

@@ -146,6 +146,23 @@ func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
 	}
 }
 
+// A run that ends before it has left much garbage must not hide it from the next.
+func TestRestartsGiveTheSpaceBack(t *testing.T) {
+	t.Parallel()
+	dir, clock := t.TempDir(), newClock()
+	const runs, authors = 10, 300 // 2.4 MiB each
+	for run := range int64(runs) {
+		d := openFolder(t, dir, enabled(), clock, trusting)
+		load(t, d, authors, t0+run, 8192)
+		noError(t, d.Close())
+	}
+	d := openFolder(t, dir, enabled(), clock, hurried)
+	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	if n := len(listAll(t, d)); n != authors {
+		t.Errorf("%d of %d records are left", n, authors)
+	}
+}
+
 // damage flips a bit in the first copy of text in each of the store's files.
 func damage(t *testing.T, dir string, text []byte) {
 	t.Helper()

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -28,12 +27,9 @@ const (
 	valueThreshold = 512 // longer values go to the value log
 	valueLogBytes  = 16 * mib
 
-	// Badger writes through memory maps, where a full disk is a fatal SIGBUS
-	// and not an error, so nothing is written without room to finish. The gap
-	// between these lets deletions and compaction go on after records stop.
-	roomForRecords = 32 * mib
-	roomForReclaim = 16 * mib
-	roomForAny     = 6 * mib
+	// A new table has deletions of the oldest keys and additions of the newest,
+	// so compacting it rewrites the whole level below. Many share that cost.
+	tablesPerCompaction = 16
 )
 
 type badgerStore struct {
@@ -44,10 +40,13 @@ type badgerStore struct {
 
 	lostJournals int // found by open
 
-	mu       sync.Mutex // held for each write; guards the fields below
-	usage    usage
-	strays   [][]byte  // damaged keys, which the next commit deletes
-	syncedAt time.Time // the folder's modification time when it was last synced
+	reclaiming sync.Mutex // held for each step of reclaiming; taken before mu
+
+	mu     sync.Mutex // held for each write; guards the fields below
+	usage  usage
+	merger *merger
+	strays [][]byte // damaged keys, which the next commit deletes
+	logs   openLogs
 }
 
 // Open opens the store in dir, and creates it if there is none.
@@ -68,7 +67,7 @@ func (s *badgerStore) open() (err error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
-	if err := s.need(roomForAny); err != nil {
+	if err := s.needFree(roomForAny); err != nil {
 		return err
 	}
 	if err := prepareLogs(s.dir); err != nil {
@@ -83,8 +82,7 @@ func (s *badgerStore) open() (err error) {
 			s.log.log.Error("a journal is damaged, and the writes after the damage are lost", "copy", filepath.Join(s.dir, name+".damaged"))
 		}
 	}
-	// Badger's defaults take gigabytes. Small tables that are compacted at once
-	// also tell it early which values are garbage.
+	// Badger's defaults take gigabytes.
 	opt := badger.DefaultOptions(s.dir).
 		WithLogger(s.log).
 		WithSyncWrites(true).
@@ -94,27 +92,22 @@ func (s *badgerStore) open() (err error) {
 		WithBlockCacheSize(0).
 		WithMemTableSize(memtableBytes).
 		WithNumMemtables(2).
-		WithNumLevelZeroTables(1).
-		WithNumLevelZeroTablesStall(12).
+		WithNumLevelZeroTables(tablesPerCompaction).
+		WithNumLevelZeroTablesStall(2 * tablesPerCompaction).
 		WithNumCompactors(2).
 		WithValueThreshold(valueThreshold).
 		WithValueLogFileSize(valueLogBytes)
-	if err := checkTables(s.dir, opt); err != nil {
+	tables, err := checkTables(s.dir, opt)
+	if err != nil {
 		return err
 	}
+	if err := s.needBeside(tables, roomForAny); err != nil {
+		return err
+	}
+	s.usage = inherited(tables > 0 || len(journals) > 0)
 	s.db, err = badger.Open(opt)
 	return err
 }
-
-func (s *badgerStore) need(room int64) error {
-	free, err := freeBytes(s.dir)
-	if err == nil && free < room {
-		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, free/mib, room/mib)
-	}
-	return err
-}
-
-func (s *badgerStore) Room() error { return s.need(roomForRecords) }
 
 func (s *badgerStore) Load(each func(Header)) (contents Contents, err error) {
 	s.mu.Lock()
@@ -150,15 +143,12 @@ func (s *badgerStore) Load(each func(Header)) (contents Contents, err error) {
 }
 
 func (s *badgerStore) Commit(b Batch) error {
-	room := int64(roomForAny)
-	for i := range b.Puts {
-		room += footprint(b.Puts[i].Header)
+	if err := s.makeRoom(b); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.need(room); err != nil {
-		return err
-	}
+	s.merger.admit(b)
 	for ; len(s.strays) > 0; s.strays = s.strays[1:] {
 		if err := s.write(func(txn *badger.Txn) error { return txn.Delete(s.strays[0]) }); err != nil {
 			return err
@@ -191,25 +181,7 @@ func (s *badgerStore) write(fill func(*badger.Txn) error) error {
 	if failure := s.log.syncFailure.Swap(nil); failure != nil {
 		return errors.New(*failure)
 	}
-	return s.syncNewFiles()
-}
-
-// syncNewFiles syncs the folder if it changed: badger does not, after it starts
-// a new log file.
-func (s *badgerStore) syncNewFiles() error {
-	info, err := os.Stat(s.dir)
-	if err != nil || info.ModTime().Equal(s.syncedAt) {
-		return err
-	}
-	// File times are coarse, so one this fresh could yet cover another change.
-	settled := time.Since(info.ModTime()).Abs() > 20*time.Millisecond
-	if err := syncFolder(s.dir); err != nil {
-		return err
-	}
-	if settled {
-		s.syncedAt = info.ModTime()
-	}
-	return nil
+	return s.logs.adoptNew(s.dir)
 }
 
 func (s *badgerStore) Snapshot() Snapshot { return snapshot{s.db, s.db.NewTransaction(false)} }
@@ -217,7 +189,7 @@ func (s *badgerStore) Snapshot() Snapshot { return snapshot{s.db, s.db.NewTransa
 func (s *badgerStore) Close() error {
 	// Closing writes a table. Without room for it, the synced logs are left for
 	// the next start to replay, as after a crash.
-	if err := s.need(roomForAny); errors.Is(err, ErrNoSpace) {
+	if err := s.needFree(roomForAny); errors.Is(err, ErrNoSpace) {
 		return fmt.Errorf("every record is safe, but the store stays locked until the process ends: %w", err)
 	}
 	return errors.Join(s.db.Close(), s.lock.Close())

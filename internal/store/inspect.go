@@ -22,41 +22,44 @@ func beyondRepair(what string, cause any) error {
 	return fmt.Errorf("%s is damaged (%v); restore a backup, or start on an empty folder and let peers refill it", what, cause)
 }
 
-// checkTables refuses a folder whose manifest or tables cannot be read.
-func checkTables(dir string, opt badger.Options) error {
+// checkTables refuses a folder whose manifest or tables cannot be read, and
+// returns the size of the tables.
+func checkTables(dir string, opt badger.Options) (size int64, err error) {
 	tables, _ := fs.Glob(os.DirFS(dir), "*.sst")
 	if len(tables) == 0 {
-		return nil
+		return 0, nil
 	}
 	const name = badgerFolder + "/" + badger.ManifestFilename
 	f, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
 	if errors.Is(err, fs.ErrNotExist) {
-		return beyondRepair(name, "it is missing")
+		return 0, beyondRepair(name, "it is missing")
 	} else if err != nil {
-		return err
+		return 0, err
 	}
 	defer f.Close()
 	manifest, _, err := badger.ReplayManifestFile(f, opt.ExternalMagicVersion, opt)
 	if err != nil {
-		return beyondRepair(name, err)
+		return 0, beyondRepair(name, err)
 	}
 	// A crash can leave the first table unlisted, but then its log is still there.
 	if logs, _ := fs.Glob(os.DirFS(dir), "*.mem"); len(manifest.Tables) == 0 && len(logs) == 0 {
-		return beyondRepair(name, "it lists none of the tables")
+		return 0, beyondRepair(name, "it lists none of the tables")
 	}
 	for id := range manifest.Tables {
-		if err := checkTable(table.NewFilename(id, dir), opt); err != nil {
-			return err
+		n, err := checkTable(table.NewFilename(id, dir), opt)
+		if err != nil {
+			return 0, err
 		}
+		size += n
 	}
-	return nil
+	return size, nil
 }
 
-func checkTable(path string, opt badger.Options) (err error) {
+func checkTable(path string, opt badger.Options) (size int64, err error) {
 	name := badgerFolder + "/" + filepath.Base(path)
 	file, err := z.OpenMmapFile(path, os.O_RDWR, 0)
 	if err != nil {
-		return beyondRepair(name, err)
+		return 0, beyondRepair(name, err)
 	}
 	defer func() {
 		if recover() != nil { // Its value is many lines of badger's internals.
@@ -65,9 +68,9 @@ func checkTable(path string, opt badger.Options) (err error) {
 		_ = file.Close(-1)
 	}()
 	if _, err := table.OpenTable(file, table.Options{BlockSize: opt.BlockSize}); err != nil {
-		return beyondRepair(name, err)
+		return 0, beyondRepair(name, err)
 	}
-	return nil
+	return int64(len(file.Data)), nil
 }
 
 // mendJournal goes over a memtable's log, which only a crash leaves behind.

@@ -61,8 +61,10 @@ func parseKey(key []byte) (Header, bool) {
 	}, true
 }
 
+func (h *Header) valueSize() int { return 64 + h.Size + sumSize }
+
 func (p *Put) value() []byte {
-	v := make([]byte, 0, len(p.Signature)+len(p.Payload)+sumSize)
+	v := make([]byte, 0, 64+len(p.Payload)+sumSize)
 	return seal(append(append(v, p.Signature[:]...), p.Payload...))
 }
 

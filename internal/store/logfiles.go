@@ -19,8 +19,22 @@ import (
 
 const logHeaderSize = 20 // a key id, 0 without encryption, and an IV
 
+func journalPath(dir string, id uint64) string {
+	return filepath.Join(dir, fmt.Sprintf("%05d.mem", id))
+}
+
 func valueLogPath(dir string, id uint64) string {
 	return filepath.Join(dir, fmt.Sprintf("%06d.vlog", id))
+}
+
+// parseLogName returns the id and the kind, "mem" or "vlog", of a log file.
+func parseLogName(name string) (id uint64, kind string, ok bool) {
+	number, kind, _ := strings.Cut(name, ".")
+	if kind != "mem" && kind != "vlog" {
+		return 0, "", false
+	}
+	id, err := strconv.ParseUint(number, 10, 32)
+	return id, kind, err == nil
 }
 
 // prepareLogs makes the folder safe for badger to open, after any crash.
@@ -36,9 +50,8 @@ func prepareLogs(dir string) error {
 	}
 	var newest uint64
 	for _, file := range files {
-		number, ext, _ := strings.Cut(file.Name(), ".")
-		id, err := strconv.ParseUint(number, 10, 32)
-		if err != nil || ext != "mem" && ext != "vlog" {
+		id, ext, ok := parseLogName(file.Name())
+		if !ok {
 			continue
 		}
 		info, err := file.Info()

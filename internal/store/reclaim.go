@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"math"
 	"os"
 
 	"github.com/dgraph-io/badger/v4"
@@ -18,7 +19,16 @@ type usage struct {
 	busy      bool  // a record was written since the last Reclaim
 }
 
-func footprint(h Header) int64 { return int64(keySize + 64 + h.Size + sumSize) }
+// inherited is the usage at a start. How much garbage the last run left is not
+// known, so it is worth a flush at once, and a merge if room is short.
+func inherited(used bool) usage {
+	if !used {
+		return usage{}
+	}
+	return usage{garbage: 1, unflushed: math.MaxInt64 / 2}
+}
+
+func footprint(h Header) int64 { return int64(keySize + h.valueSize()) }
 
 func (u *usage) count(b Batch) {
 	for i := range b.Puts {
@@ -28,68 +38,94 @@ func (u *usage) count(b Batch) {
 	for _, h := range b.Deletes {
 		u.live -= footprint(h)
 		u.garbage += footprint(h)
-		if footprint(h)-keySize >= valueThreshold {
+		if h.valueSize() >= valueThreshold {
 			u.unflushed += footprint(h)
 		}
 	}
 }
 
-// Reclaim works around the way badger finds garbage: only when a compaction
+func (s *badgerStore) Reclaim() (more bool, err error) {
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	if err := s.compact(); err != nil {
+		return false, err
+	}
+	if err := s.need(roomForCollector); err != nil {
+		return false, err
+	}
+	return s.collect()
+}
+
+// compact works around the way badger finds garbage: only when a compaction
 // meets the deletion, which first has to leave the memtable. A memtable of
 // deletions can stand for hundreds of megabytes, and an idle store never fills
-// one.
-func (s *badgerStore) Reclaim() (more bool, err error) {
-	if err := s.need(roomForReclaim); err != nil {
-		return false, err
+// one. The caller holds s.reclaiming.
+func (s *badgerStore) compact() error {
+	if err := s.need(roomForAny); err != nil {
+		return err
 	}
 	short := s.Room() != nil
 
 	s.mu.Lock()
 	u := &s.usage
 	merge := !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
-	flush := merge || u.unflushed >= max(valueLogBytes/2, u.live/2)
 	u.busy = false
-	if flush {
+	var err error
+	if merge || u.unflushed >= max(valueLogBytes/2, u.live/2) {
 		u.unflushed = 0
-	}
-	if merge {
-		u.garbage = 0
-	}
-	s.mu.Unlock()
-
-	if flush {
 		err = s.flush()
 	}
-	if merge && err == nil {
-		err = s.db.Flatten(1)
+	if !merge || err != nil {
+		s.mu.Unlock()
+		return err
 	}
-	if err != nil {
-		return false, err
-	}
-	return s.collect()
+	u.garbage = 0
+	m := newMerger()
+	s.merger = m
+	s.mu.Unlock()
+
+	defer close(m.done)
+	return s.db.Flatten(1)
 }
 
-// flush pushes out the memtable, for which badger has no call, by filling it
-// with deletions of keys that never existed. They sort on both sides of the
-// records, so the compaction that drops them takes in the tables between.
-func (s *badgerStore) flush() error {
-	const keyBytes, keysPerWrite = 4096, 64
-	for written := 0; written <= memtableBytes; written += keyBytes * keysPerWrite {
-		s.mu.Lock()
-		err := s.write(func(txn *badger.Txn) (err error) {
-			for i := range byte(keysPerWrite) {
-				key := make([]byte, keyBytes)
-				key[0], key[1] = "az"[i%2], i
-				err = errors.Join(err, txn.Delete(key))
-			}
-			return err
-		})
-		s.mu.Unlock()
-		if err != nil {
-			return err
-		}
+// A merger is the last merge of all the tables. Badger merges until no new table
+// turns up, which in a flood is never, and ever more slowly. So a trickle of
+// commits goes on beside it, and a flood waits.
+type merger struct {
+	allowance int64 // bytes that may still be committed before it is done
+	done      chan struct{}
+}
+
+func newMerger() *merger { return &merger{allowance: memtableBytes, done: make(chan struct{})} }
+
+// admit returns once b may be committed. The caller holds s.mu.
+func (m *merger) admit(b Batch) {
+	if m == nil {
+		return
 	}
-	return nil
+	m.allowance -= int64(keySize * (1 + len(b.Deletes)))
+	for i := range b.Puts {
+		m.allowance -= min(footprint(b.Puts[i].Header), keySize+valueThreshold)
+	}
+	if m.allowance < 0 {
+		<-m.done
+	}
+}
+
+// flush pushes out the memtable, and compacts the new tables. Badger has no call
+// for that, but does it in order to drop a prefix. The two keys sort on both
+// sides of the records, so the compaction takes in the tables between. If a
+// crash leaves the first behind, it is a named value that nobody reads.
+//
+// Reads and writes wait meanwhile. The caller holds s.mu.
+func (s *badgerStore) flush() error {
+	first, last := append([]byte{metaPrefix}, "-flush"...), []byte{recordPrefix + 1}
+	if err := s.write(func(txn *badger.Txn) error {
+		return errors.Join(txn.Set(first, seal(nil)), txn.Delete(last))
+	}); err != nil {
+		return err
+	}
+	return s.db.DropPrefix(first)
 }
 
 // collect has badger rewrite one value-log file, if one is mostly garbage.

@@ -1,0 +1,77 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// Badger writes through memory maps, where a full disk is a fatal SIGBUS and not
+// an error, so nothing is written without room to finish.
+//
+// That includes the compactions that a write sets off. One can rewrite every
+// table before it removes any, so each figure below is besides the size of the
+// tables. The gaps let deleting and reclaiming go on after records stop.
+const (
+	roomForRecords   = 32 * mib
+	roomForCollector = 16 * mib
+	roomForDeletions = roomForAny + 4*memtableBytes // which may all become tables
+	roomForAny       = 6 * mib
+)
+
+func (s *badgerStore) Room() error { return s.need(roomForRecords) }
+
+// makeRoom returns nil if b can be written. Deletions take room until they are
+// merged with their records, and at a start no Reclaim runs to do that.
+func (s *badgerStore) makeRoom(b Batch) error {
+	room := int64(roomForAny)
+	if len(b.Deletes) > 0 {
+		room = roomForDeletions
+	}
+	for i := range b.Puts {
+		room += footprint(b.Puts[i].Header)
+	}
+	if err := s.need(room); !errors.Is(err, ErrNoSpace) {
+		return err
+	}
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	if err := s.compact(); err != nil && !errors.Is(err, ErrNoSpace) {
+		return err
+	}
+	return s.need(room)
+}
+
+// need returns [ErrNoSpace] unless room is free, besides a copy of the tables.
+func (s *badgerStore) need(room int64) error {
+	var tables int64
+	for _, level := range s.db.Levels() {
+		tables += level.Size
+	}
+	return s.needBeside(tables, room)
+}
+
+func (s *badgerStore) needBeside(tables, room int64) error {
+	if err := s.needFree(tables + room); !errors.Is(err, ErrNoSpace) {
+		return err
+	}
+	// A compaction may have written part of the copy already.
+	var files int64
+	names, _ := fs.Glob(os.DirFS(s.dir), "*.sst")
+	for _, name := range names {
+		if info, err := fs.Stat(os.DirFS(s.dir), name); err == nil {
+			files += allocatedBytes(info)
+		}
+	}
+	written := min(max(files-tables, 0), tables)
+	return s.needFree(tables - written + room)
+}
+
+func (s *badgerStore) needFree(bytes int64) error {
+	free, err := freeBytes(s.dir)
+	if err == nil && free < bytes {
+		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, free/mib, (bytes+mib-1)/mib)
+	}
+	return err
+}
