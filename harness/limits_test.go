@@ -279,16 +279,18 @@ func TestQuietSubscriptions(t *testing.T) {
 		stream := &eventStream{t, conn, bufio.NewScanner(response.Body)}
 		stream.block()
 
-		for began := time.Now(); time.Since(began) < 10*time.Minute; {
-			last := time.Now()
-			feed, block := socket.receive(), stream.block()
-			if _, comment := block[""]; feed.Type != wire.TypeFeed || !comment || time.Since(last) > 15*time.Second {
-				t.Fatalf("after %v: %+v and %v", time.Since(last), feed, block)
+		for author := range 2 {
+			for began := time.Now(); time.Since(began) < 10*time.Minute; {
+				last := time.Now()
+				feed, block := socket.receive(), stream.block()
+				if _, comment := block[""]; feed.Type != wire.TypeFeed || !comment || time.Since(last) > 15*time.Second {
+					t.Fatalf("after %v: %+v and %v", time.Since(last), feed, block)
+				}
 			}
-		}
-		expect(t, p.d, signed(0, t0, ""), wire.Stored)
-		if len(socket.take(1)) != 1 || len(stream.take(1)) != 1 {
-			t.Error("the record was not pushed")
+			expect(t, p.d, signed(author, t0, ""), wire.Stored)
+			if len(socket.take(1)) != 1 || len(stream.take(1)) != 1 {
+				t.Error("the record was not pushed")
+			}
 		}
 	})
 }

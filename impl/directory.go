@@ -78,6 +78,7 @@ type Directory struct {
 	limiter limiter
 	totals  totals
 	recent  recent
+	lobby   lobby
 
 	tasks      chan *task      // to the writer, which keeps their order
 	unverified chan *task      // to the verifiers

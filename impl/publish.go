@@ -158,7 +158,7 @@ func (d *Directory) verifyQueued() {
 func (d *Directory) verify(t *task) bool {
 	r := &t.record
 	t.digest = r.Digest()
-	if d.holds(r, t.digest) || d.options.Verify(r.Author, t.digest, r.Signature) {
+	if d.holds(t) || d.options.Verify(r.Author, t.digest, r.Signature) {
 		return true
 	}
 	d.answer(t, badSignature)
@@ -167,10 +167,18 @@ func (d *Directory) verify(t *task) bool {
 
 // holds reports whether the very record, signature and all, is on disk. If so,
 // the signature was checked before it was stored.
-func (d *Directory) holds(r *wire.Record, digest wire.Digest) bool {
-	d.mu.RLock()
+//
+// Peers often repeat a record and clients seldom do, so a client's is checked
+// again rather than leave a core idle while the writer decides a batch.
+func (d *Directory) holds(t *task) bool {
+	if t.replicated {
+		d.mu.RLock()
+	} else if !d.mu.TryRLock() {
+		return false
+	}
+	r := &t.record
 	e := d.index.authors[r.Author].at(r.Timestamp)
-	if e == nil || e.Digest != digest || d.view == nil {
+	if e == nil || e.Digest != t.digest || d.view == nil {
 		d.mu.RUnlock()
 		return false
 	}
@@ -180,6 +188,6 @@ func (d *Directory) holds(r *wire.Record, digest wire.Digest) bool {
 	}
 	v := d.view.hold()
 	d.mu.RUnlock()
-	held, err := d.fetch(v, []*entry{e}, nil)
+	held, err := d.fetch(v, []*entry{e}, nil, nil)
 	return err == nil && held[0].Signature == r.Signature
 }

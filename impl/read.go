@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/signeddir/signeddir/internal/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -23,7 +24,7 @@ func (d *Directory) List(ctx context.Context, q wire.Query) (wire.Page, error) {
 	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 	var s stretch
 	var head uint64
-	records, err := d.read(ctx, nil, func(now int64) []*entry {
+	records, err := d.read(ctx, nil, arena.From(ctx), func(now int64) []*entry {
 		head = d.feed.head
 		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, room)
 		return s.entries
@@ -94,7 +95,7 @@ func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s
 // no cursor. It ends the list at limit records, or before the one that would
 // take the payloads past maxBytes.
 func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int) ([]wire.Record, error) {
-	return d.read(ctx, nil, func(now int64) (entries []*entry) {
+	return d.read(ctx, nil, nil, func(now int64) (entries []*entry) {
 		from := max(from, now-d.rules.TTLSeconds)
 		d.index.byAge.Ascend(age{timestamp: from}, func(a age) bool {
 			// The index orders one second's entries by use, so take all of the last second.
@@ -148,7 +149,7 @@ func (d *Directory) Get(ctx context.Context, author wire.PublicKey) ([]wire.Reco
 			return nil, err
 		}
 		if retry == nil {
-			if records, err := d.fetch(v, entries, nil); !errors.Is(err, errAgain) {
+			if records, err := d.fetch(v, entries, nil, nil); !errors.Is(err, errAgain) {
 				return records, err
 			}
 		}

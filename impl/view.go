@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/signeddir/signeddir/internal/arena"
 	"github.com/signeddir/signeddir/internal/store"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -52,13 +53,13 @@ func dense(entries []*entry) bool {
 
 func byPosition(a, b *entry) int { return cmp.Compare(a.Position, b.Position) }
 
-// fetch reads the entries' records, through cache unless it is nil, and
-// releases v.
-func (d *Directory) fetch(v *view, entries []*entry, cache *recent) ([]wire.Record, error) {
+// fetch reads the entries' records, through cache and into space unless they
+// are nil, and releases v.
+func (d *Directory) fetch(v *view, entries []*entry, cache *recent, space *arena.Arena) ([]wire.Record, error) {
 	defer v.release()
 	from := v.Snapshot
 	if scanner, ok := from.(store.Scanner); ok && dense(entries) {
-		from = scanner.Scan(entries[0].Header)
+		from = scanner.Scan(entries[0].Header, space)
 		defer from.Release()
 	}
 	read := func(e *entry) (wire.Record, error) { return from.Read(e.Header) }
@@ -105,7 +106,7 @@ func (d *Directory) quarantine(entries []*entry) {
 
 // read picks entries from the synced state, as of one instant, and returns
 // their records. pick runs with d.mu held for reading, perhaps more than once.
-func (d *Directory) read(ctx context.Context, cache *recent, pick func(now int64) []*entry) ([]wire.Record, error) {
+func (d *Directory) read(ctx context.Context, cache *recent, space *arena.Arena, pick func(now int64) []*entry) ([]wire.Record, error) {
 	for {
 		if err := d.ready(ctx); err != nil {
 			return nil, err
@@ -117,7 +118,7 @@ func (d *Directory) read(ctx context.Context, cache *recent, pick func(now int64
 		}
 		entries, v := pick(d.clock.now()), d.view.hold()
 		d.mu.RUnlock()
-		if records, err := d.fetch(v, entries, cache); !errors.Is(err, errAgain) {
+		if records, err := d.fetch(v, entries, cache, space); !errors.Is(err, errAgain) {
 			return records, err
 		}
 	}

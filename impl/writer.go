@@ -96,8 +96,10 @@ func (d *Directory) do(ctx context.Context, chore func(*batch)) error {
 }
 
 // groupTarget is how many queued records the writer waits for, while they are
-// verified, rather than commit fewer. It never waits for more to arrive.
-const groupTarget = 64
+// verified, rather than commit fewer. It never waits for more to arrive. It is
+// half of what one connection may have in progress, so that the other half is
+// verified during the commit.
+const groupTarget = 128
 
 // write is the writer's goroutine, the only one that commits.
 func (d *Directory) write() {
@@ -311,6 +313,7 @@ func (b *batch) ownPayloads() {
 func (d *Directory) wake() {
 	close(d.changed)
 	d.changed = make(chan struct{})
+	d.lobby.wake()
 }
 
 func (d *Directory) setFault(err error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -52,6 +53,8 @@ func (r *Relay) build(ctx context.Context, req wire.Request, encode func(wire.Re
 	}
 	reply := wire.Reply{ID: req.ID}
 	if req.Type == wire.TypeList {
+		ctx, release := arena.Lend(ctx)
+		defer release() // once encode has copied the page
 		reply.Type = wire.TypePage
 		reply.Page, err = r.d.List(ctx, wire.Query{Since: req.Since, Cursor: req.Cursor, Limit: req.Limit})
 	} else {
@@ -68,11 +71,26 @@ func (r *Relay) build(ctx context.Context, req wire.Request, encode func(wire.Re
 // heartbeat, until either fails or ctx ends.
 func stream(ctx context.Context, s *impl.Subscription, send func(wire.Feed) error) error {
 	for {
-		quiet, cancel := context.WithTimeout(ctx, heartbeat)
+		if err := streamUntilQuiet(ctx, s, send); err != nil {
+			return err
+		}
+		if err := send(s.Mark()); err != nil {
+			return err
+		}
+	}
+}
+
+// streamUntilQuiet returns nil once a heartbeat is due. It keeps one timer for
+// all its messages, since there may be 100,000 of them a second.
+func streamUntilQuiet(ctx context.Context, s *impl.Subscription, send func(wire.Feed) error) error {
+	quiet, cancel := context.WithCancel(ctx)
+	defer cancel()
+	timer := time.AfterFunc(heartbeat, cancel)
+	defer timer.Stop()
+	for {
 		feed, err := s.Next(quiet)
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			feed, err = s.Mark(), nil
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+			return nil
 		}
 		if err == nil {
 			err = send(feed)
@@ -80,5 +98,6 @@ func stream(ctx context.Context, s *impl.Subscription, send func(wire.Feed) erro
 		if err != nil {
 			return err
 		}
+		timer.Reset(heartbeat)
 	}
 }

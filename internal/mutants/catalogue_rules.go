@@ -85,7 +85,7 @@ func init() {
 		{"disabled-restart-evicts", "RUN-3", "impl/start.go", "if d.rules.Enabled {", "if true {", vectors},
 
 		// Replicated records.
-		{"peer-is-trusted", "REP-1", "impl/publish.go", "if d.holds(r, t.digest) ||", "if t.replicated || d.holds(r, t.digest) ||", vectors},
+		{"peer-is-trusted", "REP-1", "impl/publish.go", "if d.holds(t) ||", "if t.replicated || d.holds(t) ||", vectors},
 		{"peer-is-rate-limited", "REP-2", "impl/publish.go", "if ok && !t.replicated {", "if ok {", vectors},
 		{"peer-has-the-window", "REP-3", "impl/rules.go", "!replicated && now-t", "now-t", vectors},
 		{"replicated-tie-evicts", "REP-4", "impl/rules.go", "&& !t.replicated:", ":", vectors},

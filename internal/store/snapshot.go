@@ -6,6 +6,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
+	"github.com/signeddir/signeddir/internal/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -37,11 +38,11 @@ func readRecord(txn *badger.Txn, h Header) (wire.Record, error) {
 	} else if err != nil {
 		return wire.Record{}, err
 	}
-	return readItem(item, h)
+	return readItem(item, h, nil)
 }
 
-func readItem(item *badger.Item, h Header) (wire.Record, error) {
-	value, err := item.ValueCopy(nil)
+func readItem(item *badger.Item, h Header, buf []byte) (wire.Record, error) {
+	value, err := item.ValueCopy(buf)
 	if err != nil {
 		return wire.Record{}, err
 	}
@@ -52,17 +53,18 @@ func readItem(item *badger.Item, h Header) (wire.Record, error) {
 }
 
 // Scan implements [Scanner].
-func (s snapshot) Scan(first Header) Snapshot {
+func (s snapshot) Scan(first Header, space *arena.Arena) Snapshot {
 	it := s.txn.NewIterator(badger.IteratorOptions{})
 	it.Seek(first.key())
-	return scan{s, it}
+	return scan{s, it, space}
 }
 
 // A scan steps from record to record, where a snapshot searches every table for
 // each. Whatever goes wrong with a step, it leaves to the snapshot.
 type scan struct {
 	snapshot
-	it *badger.Iterator
+	it    *badger.Iterator
+	space *arena.Arena
 }
 
 func (s scan) Release() { s.it.Close() }
@@ -73,7 +75,7 @@ func (s scan) Read(h Header) (wire.Record, error) {
 		s.it.Next()
 	}
 	if s.it.Valid() && bytes.Equal(s.it.Item().Key(), key) {
-		if r, err := readItem(s.it.Item(), h); err == nil {
+		if r, err := readItem(s.it.Item(), h, s.space.Take(h.valueSize())); err == nil {
 			return r, nil
 		}
 	}

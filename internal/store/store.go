@@ -7,6 +7,7 @@ package store
 import (
 	"errors"
 
+	"github.com/signeddir/signeddir/internal/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -74,8 +75,9 @@ type Snapshot interface {
 // A Scanner is a Snapshot that has a quicker way to read neighbours in the feed.
 type Scanner interface {
 	// Scan returns a Snapshot for one goroutine, which reads by rising position
-	// from first, and releases it before the Scanner.
-	Scan(first Header) Snapshot
+	// from first, and releases it before the Scanner. Its payloads are in
+	// space, as far as that has room.
+	Scan(first Header, space *arena.Arena) Snapshot
 }
 
 // Errors that package impl passes on to its callers.

@@ -1,0 +1,55 @@
+package impl
+
+import (
+	"slices"
+	"testing"
+)
+
+// G-7: whoever is behind gets a turn, whatever those before it do.
+func TestLobby(t *testing.T) {
+	var l lobby
+	var seats []*seat
+	changed := make(chan struct{})
+	enter := func(changed <-chan struct{}) { seats = append(seats, l.enter(changed)) }
+	called := func(when string, want ...int) {
+		t.Helper()
+		var got []int
+		for i, s := range seats {
+			if closed(s.turn) {
+				got = append(got, i)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("%s: %v have been called, want %v", when, got, want)
+		}
+	}
+
+	for range 4 {
+		enter(changed)
+	}
+	called("with no change")
+	l.leave(seats[0])
+	close(changed)
+	l.wake()
+	called("after a change", 1)
+	l.wake()
+	called("before the first has run", 1)
+
+	enter(changed)             // 4 read the feed before the change,
+	enter(make(chan struct{})) // and 5 after it.
+	l.leave(seats[2])
+	called("after one gave up its wait", 1)
+	l.leave(seats[1])
+	called("once the first runs", 1, 3)
+	l.leave(seats[3])
+	l.leave(seats[4])
+	called("once all that were behind have run", 1, 3, 4)
+
+	enter(changed)
+	called("when one is behind and nobody is before it", 1, 3, 4, 6)
+	l.leave(seats[6])
+	l.leave(seats[5])
+	if l.asleep.Len()+l.due.Len() > 0 || l.called != nil {
+		t.Error("a seat was kept")
+	}
+}
