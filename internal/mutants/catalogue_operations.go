@@ -1,0 +1,49 @@
+package main
+
+// Bugs in what keeps a relay bounded: its limits, time-outs and use of the disk.
+func init() {
+	const relay, store = "impl/relay/", "internal/store/"
+	by := func(test string) catcher { return catcher{test: test} }
+	trickle := func(name string) catcher {
+		return catcher{test: "TestSourceThatTricklesOrIdles/" + name, says: "kept for"}
+	}
+	lobby := catcher{test: "TestLobby", pkg: "impl"}
+
+	add([]mutant{
+		// Limits.
+		{"no-share-per-source", "LIM-2", relay + "quota.go", "held+n > q.mostEach &&", "false &&", by("TestLimitSubscriptions")},
+		{"limit-one-too-high", "LIM-2", relay + "quota.go", "q.total+n > q.most:", "q.total > q.most:", by("TestLimitRequests")},
+		{"silent-sockets-not-counted", "LIM-2", relay + "relay.go", "err = socketRefusal(req.Context())", "", by("TestLimitConnections")},
+		{"socket-not-given-back", "LIM-2", relay + "serve.go", "d.sockets.give(source, 1)", "", by("TestLimitConnections")},
+		{"refused-socket-kept", "LIM-2", relay + "serve.go", "time.AfterFunc(2*time.Second,", "time.AfterFunc(time.Hour,", by("TestLimitConnections")},
+		{"request-not-given-back", "LIM-2", relay + "websocket.go", "s.requests.give(s.source, 1)", "", by("TestLimitRequests")},
+		{"subscription-not-given-back", "LIM-2", relay + "websocket.go", "s.subscriptions.give(s.source, 1)", "", by("TestLimitSubscriptions")},
+		{"reply-not-given-back", "LIM-2", relay + "answer.go", "defer r.buffers.give(source, int64(cap(data)))", "", by("TestSourceThatStopsReading")},
+
+		// Time-outs.
+		{"http-request-never-times-out", "LIM-3", relay + "serve.go", "seconds(l.ReadTimeoutSeconds)", "0", trickle("headers")},
+		{"idle-http-kept", "LIM-3", relay + "serve.go", "seconds(l.IdleTimeoutSeconds)", "-1", trickle("idle_HTTP")},
+		{"message-never-times-out", "LIM-3", relay + "websocket.go", "seconds(s.options.Limits.ReadTimeoutSeconds)", "0", trickle("message")},
+		{"idle-websocket-kept", "LIM-3", relay + "websocket.go", "seconds(s.options.Limits.IdleTimeoutSeconds)", "0", trickle("idle_WebSocket")},
+		{"http-reply-never-times-out", "LIM-3", relay + "relay.go", "seconds(r.options.Limits.WriteTimeoutSeconds)", "time.Hour", by("TestSourceThatStopsReading")},
+		{"websocket-reply-never-times-out", "LIM-3", relay + "websocket.go", "seconds(r.options.Limits.WriteTimeoutSeconds)", "0", by("TestSourceThatStopsReading")},
+		{"heartbeat-late", "SUB-4", relay + "answer.go", "time.AfterFunc(heartbeat, cancel)", "time.AfterFunc(4*heartbeat, cancel)", by("TestQuietSubscriptions")},
+		{"no-heartbeat-after-a-push", "SUB-4", relay + "answer.go", "timer.Reset(heartbeat)", "timer.Reset(4 * heartbeat)", by("TestQuietSubscriptions")},
+
+		// Subscribers' turns, and the memory of pages.
+		{"turn-not-passed-on", "G-7", "impl/lobby.go", "l.called = nil\n\t\tl.callNext()", "l.called = nil", lobby},
+		{"change-missed-on-entering", "G-7", "impl/lobby.go", "if closed(changed) {", "if false {", lobby},
+		{"seat-kept", "G-7", "impl/lobby.go", "s.queue.Remove(s.place)", "", lobby},
+		{"page-memory-lent-twice", "LIST-1", relay + "answer.go", "defer release()", "release()", catcher{test: "TestPagesShareNoMemory", race: true}},
+		{"payloads-overlap", "LIST-1", "internal/arena/arena.go", "a.used = a.used[:from+n]", "", by("TestPagesShareNoMemory")},
+
+		// The disk.
+		{"no-room-to-compact", "PUB-16", store + "room.go", "tables += level.Size", "tables += 0 * level.Size", by("TestDiskFillsWithShortRecords")},
+		{"start-without-room-to-compact", "PUB-16", store + "badger.go", "s.needBeside(tables, roomForAny)", "s.needBeside(0*tables, roomForAny)", by("TestDiskFillsWithShortRecords")},
+		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", by("TestDiskFillsWithShortRecords")},
+		{"garbage-forgotten-at-a-start", "LIM-2", store + "reclaim.go", "unflushed: math.MaxInt64 / 2", "unflushed: math.MaxInt64 * 0", by("TestRestartsGiveTheSpaceBack")},
+		{"flush-drops-records", "G-5", store + "reclaim.go", "s.db.DropPrefix(first)", "s.db.DropPrefix(first, []byte{recordPrefix})", catcher{test: "TestKillWhileReclaiming", pkg: "internal/store", says: "G-5"}},
+		{"flood-outruns-a-merge", "LIM-3", store + "badger.go", "s.merger.admit(b)", "", catcher{test: "TestFloodWaitsForAMerge", pkg: "internal/store"}},
+		{"new-log-not-noticed", "PUB-15", store + "openlogs.go", "if l.ids = newest; settled {", "if l.ids.journal, l.ids.values = newest.journal, 1; settled {", catcher{test: "TestOpenLogsAreFollowed", pkg: "internal/store"}},
+	}...)
+}
