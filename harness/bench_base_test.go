@@ -1,43 +1,83 @@
 package harness
 
+// What the benchmarks share. Each does a fixed amount of work, so run them with
+// -benchtime=1x.
+
 import (
 	"crypto/ed25519"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/wire"
 )
 
 // signatureLimit measures what no relay on crypto/ed25519 could beat: signature
-// checks per second on all cores, with nothing else to do. It is the best of
-// three rounds, so that noise does not flatter a ratio.
+// checks per second on all cores, with nothing else to do, for a third of a second.
 func signatureLimit(b *testing.B) (perSecond float64) {
 	b.Helper()
-	const each = 2000
 	r := signed(0, t0, "")
 	digest := r.Digest()
-	cores := runtime.GOMAXPROCS(0)
-	for range 3 {
-		var checkers sync.WaitGroup
-		began := time.Now()
-		for range cores {
-			checkers.Go(func() {
-				for range each {
-					if !ed25519.Verify(r.Author[:], digest[:], r.Signature[:]) {
-						b.Error("a valid signature was refused")
-					}
+	var checks atomic.Int64
+	var checkers sync.WaitGroup
+	began := time.Now()
+	for range runtime.GOMAXPROCS(0) {
+		checkers.Go(func() {
+			var n int64
+			for ; time.Since(began) < time.Second/3; n++ {
+				if !ed25519.Verify(r.Author[:], digest[:], r.Signature[:]) {
+					b.Error("a valid signature was refused")
 				}
-			})
-		}
-		checkers.Wait()
-		perSecond = max(perSecond, float64(cores*each)/time.Since(began).Seconds())
+			}
+			checks.Add(n)
+		})
 	}
-	return perSecond
+	checkers.Wait()
+	return float64(checks.Load()) / time.Since(began).Seconds()
 }
 
 // percentile sorts the samples and returns the one at p, from 0 to 1.
 func percentile(samples []time.Duration, p float64) time.Duration {
 	slices.Sort(samples)
 	return samples[int(p*float64(len(samples)-1))]
+}
+
+// report takes pairs of a unit and a float64.
+func report(b *testing.B, pairs ...any) {
+	b.ReportMetric(0, "ns/op")
+	for i := 0; i < len(pairs); i += 2 {
+		b.ReportMetric(pairs[i+1].(float64), pairs[i].(string))
+	}
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// atCap returns a directory on badger, as a relay runs it, that is full of
+// records which any newcomer evicts.
+func atCap(b *testing.B, held, size int, opts ...impl.Option) *impl.Directory {
+	s, dir, clock := unlimited(), filled(b, held, size), newClock()
+	s.MaxTotalEntries = int64(held)
+	d, err := impl.Open(dir, s, append(opts, impl.WithClock(clock.Now), impl.WithLogger(quiet))...)
+	noError(b, err)
+	b.Cleanup(func() { _ = d.Close() })
+	return d
+}
+
+// filled returns a data folder with n records.
+func filled(b *testing.B, n, size int) string {
+	s, dir := unlimited(), b.TempDir()
+	s.MaxTotalEntries = int64(n)
+	d := openFolder(b, dir, s, newClock(), trusting)
+	load(b, d, n, t0-1, size)
+	noError(b, d.Close())
+	return dir
+}
+
+// offers returns n records, each by an author of its own.
+func offers(n, size int) []wire.Record {
+	return signedMany(n, func(i int) wire.Record { return wire.Sign(testKey(1000+i), t0, filler[:size]) })
 }

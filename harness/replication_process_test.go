@@ -162,9 +162,10 @@ func BenchmarkReplicationHop(b *testing.B) {
 }
 
 // BenchmarkCatchUp times an empty relay on badger from its start of following
-// until it has synced a peer's 10,000 records. The peer runs on the same cores.
+// until it has synced a peer's 10,000 records. The peer runs on the same cores,
+// and the limit is measured before each of several turns.
 func BenchmarkCatchUp(b *testing.B) {
-	const records = 10_000
+	const turns, records = 8, 10_000
 	for _, size := range []int{256, 8192} {
 		b.Run(fmt.Sprint("payload=", size), func(b *testing.B) {
 			clock, payload := newClock(), strings.Repeat("x", size)
@@ -173,26 +174,23 @@ func BenchmarkCatchUp(b *testing.B) {
 				b.Fatal(err)
 			}
 			url, _ := startRelay(b, full, relay.Options{})
-			limit := signatureLimit(b)
-
-			for b.Loop() {
-				b.StopTimer()
+			var limits float64
+			var took time.Duration
+			for range turns {
 				empty := openFolder(b, b.TempDir(), enabled(), clock)
-				b.StartTimer()
+				limits += signatureLimit(b)
+				began := time.Now()
 				r, err := replica.Start(empty, []string{url}, replica.Options{Logger: quiet})
 				if err != nil {
 					b.Fatal(err)
 				}
 				eventually(b, "the relay has caught up", func() bool { return r.Status()[0].Stored == records })
-				b.StopTimer()
+				took += time.Since(began)
 				r.Close()
 				_ = empty.Close()
-				b.StartTimer()
 			}
-			rate := float64(records*b.N) / b.Elapsed().Seconds()
-			b.ReportMetric(rate, "records/s")
-			b.ReportMetric(limit, "verifications/s")
-			b.ReportMetric(rate/limit, "of-limit")
+			rate, limit := turns*records/took.Seconds(), limits/turns
+			report(b, "limit/s", limit, "records/s", rate, "%-of-limit", 100*rate/limit)
 		})
 	}
 }

@@ -65,7 +65,7 @@ func BenchmarkFootprint(b *testing.B) {
 	first := time.Now().Unix()
 	records := signedMany(n*rounds, func(i int) wire.Record { return wire.Sign(testKey(i%n), first+int64(i/n), filler[:size]) })
 	for round := range rounds {
-		publishRate(b, c.Publish, records[round*n:][:n])
+		publishAll(b, c.Publish, records[round*n:][:n])
 	}
 	time.Sleep(5 * time.Second)
 	close(done)
