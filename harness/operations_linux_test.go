@@ -151,3 +151,17 @@ func TestDiskFillsWithShortRecords(t *testing.T) {
 	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
 	eventually(t, "it stores again", storing)
 }
+
+// PUB-16. Replaced records that wait for a compaction are no reason to refuse.
+func TestSmallDirectoryOnASmallDisk(t *testing.T) {
+	t.Parallel()
+	volume := smallVolume(t)
+	if volume == "" {
+		return
+	}
+	noError(t, os.WriteFile(filepath.Join(volume, "hog"), make([]byte, (256-64)*mib), 0o600))
+	d := openFolder(t, filepath.Join(volume, "data"), enabled(), newClock(), trusting)
+	for round := range int64(10) {
+		load(t, d, 10_000, t0+round, 256)
+	}
+}

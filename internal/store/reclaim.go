@@ -3,20 +3,16 @@ package store
 import (
 	"errors"
 	"math"
-	"os"
 
 	"github.com/dgraph-io/badger/v4"
 )
 
-// discardRatio is the share of garbage at which a value-log file is rewritten.
-const discardRatio = 0.5
-
 // usage estimates, in bytes, what the store holds and wastes.
 type usage struct {
 	live      int64
-	garbage   int64 // deleted since the tables were last merged
-	unflushed int64 // deleted from the value log since the last forced flush
-	busy      bool  // a record was written since the last Reclaim
+	garbage   int64                          // deleted since the tables were last merged
+	unflushed struct{ tables, values int64 } // deleted from each since the last flush
+	busy      bool                           // a record was written since the last Reclaim
 }
 
 // inherited is the usage at a start. How much garbage the last run left is not
@@ -25,7 +21,9 @@ func inherited(used bool) usage {
 	if !used {
 		return usage{}
 	}
-	return usage{garbage: 1, unflushed: math.MaxInt64 / 2}
+	u := usage{garbage: 1}
+	u.unflushed.values = math.MaxInt64 / 2
+	return u
 }
 
 func footprint(h Header) int64 { return int64(keySize + h.valueSize()) }
@@ -39,7 +37,9 @@ func (u *usage) count(b Batch) {
 		u.live -= footprint(h)
 		u.garbage += footprint(h)
 		if h.valueSize() >= valueThreshold {
-			u.unflushed += footprint(h)
+			u.unflushed.values += footprint(h)
+		} else {
+			u.unflushed.tables += footprint(h)
 		}
 	}
 }
@@ -64,15 +64,14 @@ func (s *badgerStore) compact() error {
 	if err := s.need(roomForAny); err != nil {
 		return err
 	}
-	short := s.Room() != nil
+	short := s.need(roomForRecords) != nil
 
 	s.mu.Lock()
 	u := &s.usage
 	merge := !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
 	u.busy = false
 	var err error
-	if merge || u.unflushed >= max(valueLogBytes/2, u.live/2) {
-		u.unflushed = 0
+	if merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2) {
 		err = s.flush()
 	}
 	if !merge || err != nil {
@@ -112,13 +111,30 @@ func (m *merger) admit(b Batch) {
 	}
 }
 
+// flushForRoom flushes if that is likely to shrink the tables, and reports
+// whether it did.
+func (s *badgerStore) flushForRoom() bool {
+	s.mu.Lock()
+	worthIt := s.usage.unflushed.tables >= mib
+	s.mu.Unlock()
+	if !worthIt { // A refusal then does not wait for a merge.
+		return false
+	}
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.need(roomForAny) == nil && s.flush() == nil
+}
+
 // flush pushes out the memtable, and compacts the new tables. Badger has no call
 // for that, but does it in order to drop a prefix. The two keys sort on both
 // sides of the records, so the compaction takes in the tables between. If a
 // crash leaves the first behind, it is a named value that nobody reads.
 //
-// Reads and writes wait meanwhile. The caller holds s.mu.
+// Reads and writes wait meanwhile. The caller holds s.reclaiming and s.mu.
 func (s *badgerStore) flush() error {
+	s.usage.unflushed.tables, s.usage.unflushed.values = 0, 0
 	first, last := append([]byte{metaPrefix}, "-flush"...), []byte{recordPrefix + 1}
 	if err := s.write(func(txn *badger.Txn) error {
 		return errors.Join(txn.Set(first, seal(nil)), txn.Delete(last))
@@ -126,55 +142,4 @@ func (s *badgerStore) flush() error {
 		return err
 	}
 	return s.db.DropPrefix(first)
-}
-
-// collect has badger rewrite one value-log file, if one is mostly garbage.
-func (s *badgerStore) collect() (bool, error) {
-	path, err := nextToCollect(s.dir)
-	if path == "" || err != nil {
-		return false, err
-	}
-	// Badger stops at the first damaged entry and deletes the file all the same.
-	if intact, err := logIntact(path); err != nil {
-		return false, err
-	} else if !intact {
-		if err := s.salvage(path); err != nil {
-			return false, err
-		}
-	}
-	if err = s.db.RunValueLogGC(discardRatio); errors.Is(err, badger.ErrNoRewrite) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// salvage writes anew each held and sound record that has its key in the file.
-// It finds keys by their checksums, since damage may have broken the framing.
-func (s *badgerStore) salvage(path string) error {
-	s.log.log.Warn("a value-log file is damaged; moving its sound records", "file", path)
-	data, err := os.ReadFile(path)
-	for i := 0; i+keySize <= len(data) && err == nil; i++ {
-		if data[i] != recordPrefix {
-			continue
-		}
-		if h, ok := parseKey(data[i : i+keySize]); ok {
-			err = s.rewrite(h)
-		}
-	}
-	return err
-}
-
-func (s *badgerStore) rewrite(h Header) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.write(func(txn *badger.Txn) error {
-		r, err := readRecord(txn, h)
-		if errors.Is(err, ErrDamaged) { // or deleted
-			return nil
-		} else if err != nil {
-			return err
-		}
-		p := Put{h, r.Payload, r.Signature}
-		return txn.Set(p.key(), p.value())
-	})
 }

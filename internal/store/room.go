@@ -20,7 +20,14 @@ const (
 	roomForAny       = 6 * mib
 )
 
-func (s *badgerStore) Room() error { return s.need(roomForRecords) }
+// Room does not refuse for garbage that a flush would drop.
+func (s *badgerStore) Room() error {
+	err := s.need(roomForRecords)
+	if errors.Is(err, ErrNoSpace) && s.flushForRoom() {
+		err = s.need(roomForRecords)
+	}
+	return err
+}
 
 // makeRoom returns nil if b can be written. Deletions take room until they are
 // merged with their records, and at a start no Reclaim runs to do that.
