@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // A lobby is where subscriptions wait for the feed to change. It wakes them in
@@ -14,17 +15,24 @@ import (
 // every step of the next commit would wait behind them. In turn, they take only
 // the cores that are free, and one whose turn comes late sends more in a message.
 // None waits for another to finish, so one that stalls holds nobody up.
+//
+// Where other work fills the cores, a turn lasts a whole round of the scheduler.
+// One more subscription is therefore woken for each longestTurn that it took.
 type lobby struct {
 	mu     sync.Mutex // guards the fields below, and the seats
 	asleep list.List  // of *seat: up to date
 	due    list.List  // of *seat: behind, in order of turn
 	called *seat      // woken, and not yet running
+	since  time.Time  // when it was called
 }
+
+// longestTurn wakes a thousand subscriptions within about a fifth of a second.
+const longestTurn = 200 * time.Microsecond
 
 // A seat is one subscription's place in the lobby.
 type seat struct {
 	turn  chan struct{} // closed when it is called
-	queue *list.List
+	queue *list.List    // nil once it is woken
 	place *list.Element
 }
 
@@ -56,11 +64,14 @@ func (l *lobby) enter(changed <-chan struct{}) *seat {
 func (l *lobby) leave(s *seat) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.called == s {
+	if s.queue != nil {
+		s.queue.Remove(s.place)
+	} else if l.called == s {
+		for late := time.Since(l.since) / longestTurn; late > 0 && l.due.Len() > 1; late-- {
+			l.wakeFirst()
+		}
 		l.called = nil
 		l.callNext()
-	} else {
-		s.queue.Remove(s.place)
 	}
 }
 
@@ -76,9 +87,15 @@ func (l *lobby) wake() {
 
 func (l *lobby) callNext() {
 	if l.called == nil && l.due.Len() > 0 {
-		l.called = l.due.Remove(l.due.Front()).(*seat)
-		close(l.called.turn)
+		l.called, l.since = l.wakeFirst(), time.Now()
 	}
+}
+
+func (l *lobby) wakeFirst() *seat {
+	s := l.due.Remove(l.due.Front()).(*seat)
+	s.queue = nil
+	close(s.turn)
+	return s
 }
 
 func (s *seat) join(queue *list.List) { s.queue, s.place = queue, queue.PushBack(s) }

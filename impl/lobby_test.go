@@ -3,10 +3,14 @@ package impl
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // G-7: whoever is behind gets a turn, whatever those before it do.
-func TestLobby(t *testing.T) {
+func TestLobby(t *testing.T) { synctest.Test(t, testLobby) }
+
+func testLobby(t *testing.T) {
 	var l lobby
 	var seats []*seat
 	changed := make(chan struct{})
@@ -47,8 +51,18 @@ func TestLobby(t *testing.T) {
 
 	enter(changed)
 	called("when one is behind and nobody is before it", 1, 3, 4, 6)
+	for range 5 {
+		enter(changed)
+	}
+	time.Sleep(2 * longestTurn)
 	l.leave(seats[6])
-	l.leave(seats[5])
+	called("after a slow turn", 1, 3, 4, 6, 7, 8, 9)
+	l.leave(seats[7])
+	l.leave(seats[8])
+	called("while the last of those has not run", 1, 3, 4, 6, 7, 8, 9)
+	for _, i := range []int{5, 9, 10, 11} {
+		l.leave(seats[i])
+	}
 	if l.asleep.Len()+l.due.Len() > 0 || l.called != nil {
 		t.Error("a seat was kept")
 	}
