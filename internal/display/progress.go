@@ -12,20 +12,29 @@ import (
 // It shows nothing elsewhere, and nothing for a job that ends within a moment.
 // One goroutine may read while another calls the other methods.
 type Progress struct {
-	input    *os.File
-	read     atomic.Int64
-	label    string
-	terminal *os.File
-	began    time.Time
-	bar      *progressbar.ProgressBar
+	input *os.File
+	read  atomic.Int64
+	began time.Time
+	bar   *progressbar.ProgressBar // nil without a terminal
+	drawn bool
 }
 
 // NewProgress returns a reader of input that draws on terminal, if it is one.
 func NewProgress(input, terminal *os.File, label string) *Progress {
+	p := &Progress{input: input, began: time.Now()}
 	if Width(terminal) == 0 {
-		terminal = nil
+		return p
 	}
-	return &Progress{input: input, terminal: terminal, label: label, began: time.Now()}
+	size := int64(-1) // A pipe gets a spinner.
+	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		size = info.Size()
+	}
+	p.bar = progressbar.NewOptions64(size, progressbar.OptionSetWriter(terminal),
+		progressbar.OptionSetDescription(label), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
+	p.bar.StartWithoutRender() // Its rate counts from now, and not from the first Draw.
+	return p
 }
 
 // Read implements [io.Reader].
@@ -37,25 +46,15 @@ func (p *Progress) Read(buf []byte) (int, error) {
 
 // Draw brings the bar up to date.
 func (p *Progress) Draw() {
-	if p.terminal == nil || time.Since(p.began) < 300*time.Millisecond {
-		return
+	if p.bar != nil && time.Since(p.began) >= 300*time.Millisecond {
+		p.drawn = true
+		_ = p.bar.Set64(p.read.Load())
 	}
-	if p.bar == nil {
-		size := int64(-1) // A pipe gets a spinner.
-		if info, err := p.input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-			size = info.Size()
-		}
-		p.bar = progressbar.NewOptions64(size, progressbar.OptionSetWriter(p.terminal),
-			progressbar.OptionSetDescription(p.label), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-			progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond),
-			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
-	}
-	_ = p.bar.Set64(p.read.Load())
 }
 
 // Clear takes the bar off its line until the next Draw.
 func (p *Progress) Clear() {
-	if p.bar != nil {
+	if p.drawn {
 		_ = p.bar.Clear()
 	}
 }
