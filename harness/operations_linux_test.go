@@ -2,6 +2,9 @@ package harness
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +14,6 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
-	"github.com/signeddir/signeddir/internal/store"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -20,7 +22,7 @@ import (
 func smallVolume(t *testing.T) string {
 	const inside, cannot = "SIGNEDDIR_TEST_VOLUME", "cannot make a small volume here"
 	if dir := os.Getenv(inside); dir != "" {
-		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m"); err != nil {
+		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m,nr_inodes=1000"); err != nil {
 			t.Skipf("%s: %v", cannot, err)
 		}
 		return dir
@@ -136,13 +138,17 @@ func TestDiskFillsWithShortRecords(t *testing.T) {
 	}
 	noError(t, d.Close())
 
-	// It does not start without room to compact.
+	// With less room than its tables take, it starts, expires and serves reads.
 	hog := filepath.Join(volume, "hog")
 	noError(t, os.WriteFile(hog, make([]byte, 64*mib), 0o600))
-	if _, err := store.Open(dir, quiet); !errors.Is(err, impl.ErrNoSpace) {
-		t.Fatalf("a start with less room than its tables take: %v", err)
+	clock.Store(t0 + 86400 + 20)
+	d = openFolder(t, dir, s, clock, trusting, hurried)
+	if n := int64(len(listAll(t, d))); n >= stats.Records || n < stats.Records-20*step || storing() {
+		t.Fatalf("it lists %d of %d, or takes more", n, stats.Records)
 	}
 	noError(t, os.Remove(hog))
+	eventually(t, "it stores again", storing)
+	noError(t, d.Close())
 
 	// Deleting them all takes more room than there is, and a start does so
 	// before anything reclaims in the background.
@@ -163,5 +169,74 @@ func TestSmallDirectoryOnASmallDisk(t *testing.T) {
 	d := openFolder(t, filepath.Join(volume, "data"), enabled(), newClock(), trusting)
 	for round := range int64(10) {
 		load(t, d, 10_000, t0+round, 256)
+	}
+}
+
+// G-5. Badger loses the records of a table that it cannot create.
+func TestDiskRunsOutOfInodes(t *testing.T) {
+	t.Parallel()
+	volume := smallVolume(t)
+	if volume == "" {
+		return
+	}
+	const n = 25_000
+	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
+	s.MaxTotalEntries = n
+	d := openFolder(t, dir, s, clock, trusting)
+	load(t, d, n, t0, 400)
+	noError(t, d.Close())
+
+	hogs := filepath.Join(volume, "hogs")
+	noError(t, os.Mkdir(hogs, 0o700))
+	d = openFolder(t, dir, s, clock, trusting)
+	for i := 0; os.Mkdir(filepath.Join(hogs, fmt.Sprint(i)), 0o700) == nil; i++ {
+	}
+	noError(t, os.Remove(filepath.Join(hogs, "0")))
+	if _, err := d.Publish(t.Context(), "", unsigned(0, t0+1, 400)); !errors.Is(err, impl.ErrNoSpace) || !strings.Contains(err.Error(), "inodes") {
+		t.Errorf("a publish with one inode free: %v", err)
+	}
+	noError(t, os.RemoveAll(hogs))
+	if expect(t, d, unsigned(0, t0+1, 400), wire.Stored); len(listAll(t, d)) != n {
+		t.Error("records were lost")
+	}
+}
+
+// LIM-2, G-5: for the same reason, sockets must not take the last descriptor.
+func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
+	t.Parallel()
+	const files, inside = 400, "SIGNEDDIR_TEST_FEW_FILES"
+	if os.Getenv(inside) != "" {
+		noError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: files, Max: files}))
+		limits := wire.DefaultLimits()
+		limits.MaxConnectionsPerSource = limits.MaxConnections
+		url, _ := startRelay(t, openFolder(t, t.TempDir(), enabled(), newClock()), relay.Options{Limits: limits})
+		fmt.Println(url)
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
+	}
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), inside+"=1")
+	in, _ := child.StdinPipe()
+	out, _ := child.StdoutPipe()
+	noError(t, child.Start())
+	defer func() { _ = errors.Join(in.Close(), child.Wait()) }()
+	var url string
+	_, err := fmt.Fscan(out, &url)
+	noError(t, err)
+	if most := relayStatus(t, url).Limits.MaxConnections; most < files/4 || most > files/2 {
+		t.Fatalf("with %d files, it advertises %d connections", files, most)
+	}
+
+	var last net.Conn
+	for range 2 * files {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+		noError(t, err)
+		defer conn.Close()
+		last = conn
+	}
+	_, _ = last.Read(make([]byte, 1)) // The relay has then accepted them all.
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", child.Process.Pid))
+	if noError(t, err); files-len(open) < 100 {
+		t.Errorf("%d of %d files are open", len(open), files)
 	}
 }

@@ -46,6 +46,8 @@ type Relay struct {
 	mux     *http.ServeMux
 
 	connections, subscriptions, requests, buffers *quota
+
+	refusing int64 // how many sockets may wait for a refusal
 	// building admits a few replies at a time to the making, when their size is
 	// not yet known. No client can hold a place: it covers no network I/O.
 	building chan struct{}
@@ -59,7 +61,8 @@ type Relay struct {
 	handlers sync.WaitGroup
 }
 
-// New returns a Relay for d. It fails only if a limit is out of range.
+// New returns a Relay for d. It fails only if a limit is out of range. It lowers
+// MaxConnections if the process may open too few files for them and the store.
 func New(d *impl.Directory, o Options) (*Relay, error) {
 	o.Limits = cmp.Or(o.Limits, wire.DefaultLimits())
 	o.Logger = cmp.Or(o.Logger, slog.Default())
@@ -67,8 +70,15 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 	if err := l.Validate(); err != nil {
 		return nil, err
 	}
+	files := mostOpenFiles()
+	fit, refusing := fitSockets(files, l.MaxConnections, d.Settings())
+	if fit < l.MaxConnections {
+		o.Logger.Warn("maxConnections is lowered to leave the store its files; raise the limit on open files (ulimit -n)",
+			"from", l.MaxConnections, "to", fit, "openFiles", files)
+		l.MaxConnections, o.Limits.MaxConnections = fit, fit
+	}
 	r := &Relay{
-		d: d, options: o, mux: http.NewServeMux(),
+		d: d, options: o, mux: http.NewServeMux(), refusing: refusing,
 		connections:   newQuota("maxConnections", l.MaxConnections, l.MaxConnectionsPerSource),
 		subscriptions: newQuota("maxSubscriptions", l.MaxSubscriptions, l.MaxSubscriptionsPerSource),
 		requests:      newQuota("maxRequests", l.MaxRequests, l.MaxRequestsPerSource),

@@ -23,7 +23,7 @@ func (r *Relay) Serve(ctx context.Context, listener net.Listener, config *tls.Co
 		Listener: listener,
 		relay:    r,
 		sockets:  newQuota("maxConnections", l.MaxConnections, l.MaxConnectionsPerSource),
-		refusing: newQuota("", 256, 32),
+		refusing: newQuota("", r.refusing, 32),
 	}
 	if config != nil {
 		listener = tls.NewListener(listener, config)

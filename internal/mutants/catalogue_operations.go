@@ -33,13 +33,18 @@ func init() {
 		// Subscribers' turns, and the memory of pages.
 		{"turn-not-passed-on", "G-7", "impl/lobby.go", "l.called = nil\n\t\tl.callNext()", "l.called = nil", lobby},
 		{"change-missed-on-entering", "G-7", "impl/lobby.go", "if closed(changed) {", "if false {", lobby},
+		{"slow-turns-add-up", "LIM-3", "impl/lobby.go", "late > 0 &&", "late > 1<<40 &&", lobby},
 		{"seat-kept", "G-7", "impl/lobby.go", "s.queue.Remove(s.place)", "", lobby},
 		{"page-memory-lent-twice", "LIST-1", relay + "answer.go", "defer release()", "release()", catcher{test: "TestPagesShareNoMemory", race: true}},
 		{"payloads-overlap", "LIST-1", "internal/arena/arena.go", "a.used = a.used[:from+n]", "", by("TestPagesShareNoMemory")},
 
 		// The disk.
 		{"no-room-to-compact", "PUB-16", store + "room.go", "tables += level.Size", "tables += 0 * level.Size", by("TestDiskFillsWithShortRecords")},
-		{"start-without-room-to-compact", "PUB-16", store + "badger.go", "s.needBeside(tables, roomForAny)", "s.needBeside(0*tables, roomForAny)", by("TestDiskFillsWithShortRecords")},
+		{"no-start-without-room-to-compact", "RUN-1", store + "badger.go", "s.cramped = true", "", by("TestDiskFillsWithShortRecords")},
+		{"cramped-store-never-compacted", "LIM-2", store + "reclaim.go", "merge := overdue ||", "merge := overdue && false ||", catcher{test: "TestCrampedStoreIsCompacted", pkg: "internal/store"}},
+		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", by("TestDiskRunsOutOfInodes")},
+		{"sockets-take-every-file", "LIM-2", relay + "relay.go", "if fit < l.MaxConnections {", "if false {", by("TestLimitLeavesTheStoreItsFiles")},
+		{"writes-after-a-failed-flush", "PUB-16", store + "badger.go", "if s.broken != nil {", "if false {", catcher{test: "TestFailedFlushStopsWrites", pkg: "internal/store"}},
 		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", by("TestDiskFillsWithShortRecords")},
 		{"refusal-before-a-flush", "PUB-16", store + "room.go", "&& s.flushForRoom()", "&& false", by("TestSmallDirectoryOnASmallDisk")},
 		{"garbage-forgotten-at-a-start", "LIM-2", store + "reclaim.go", "math.MaxInt64 / 2", "math.MaxInt64 * 0", by("TestRestartsGiveTheSpaceBack")},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,6 +40,9 @@ type badgerStore struct {
 	log  *badgerLog
 
 	lostJournals int // found by open
+	// cramped means that there was no room to compact at the start, so badger
+	// does not do so by itself. Reclaim does, whenever there is room.
+	cramped bool
 
 	reclaiming sync.Mutex // held for each step of reclaiming; taken before mu
 
@@ -47,6 +51,7 @@ type badgerStore struct {
 	merger *merger
 	strays [][]byte // damaged keys, which the next commit deletes
 	logs   openLogs
+	broken error // why nothing more may be written, or nil
 }
 
 // Open opens the store in dir, and creates it if there is none.
@@ -102,7 +107,9 @@ func (s *badgerStore) open() (err error) {
 		return err
 	}
 	if err := s.needBeside(tables, roomForAny); err != nil {
-		return err
+		s.log.log.Warn("there is no room to compact the store; reads go on, and a restart with more room restores its full speed", "error", err)
+		s.cramped = true
+		opt = opt.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt32)
 	}
 	s.usage = inherited(tables > 0 || len(journals) > 0)
 	s.db, err = badger.Open(opt)
@@ -175,6 +182,9 @@ func (s *badgerStore) Commit(b Batch) error {
 // write runs one transaction, and makes up for two holes in badger's own
 // syncing. The caller holds s.mu.
 func (s *badgerStore) write(fill func(*badger.Txn) error) error {
+	if s.broken != nil {
+		return s.broken
+	}
 	if err := s.db.Update(fill); err != nil {
 		return err
 	}

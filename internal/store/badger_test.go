@@ -1,15 +1,19 @@
 package store
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"testing"
 	"testing/synctest"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/table"
 )
 
-func openBadger(t *testing.T) *badgerStore {
+func openBadger(t *testing.T, dir string) *badgerStore {
 	t.Helper()
-	s, err := Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	s, err := Open(dir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +31,7 @@ func batch(n, size int) (b Batch) {
 
 func TestFloodWaitsForAMerge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := openBadger(t)
+		s := openBadger(t, t.TempDir())
 		s.merger = newMerger()
 		const flood = 100 // of 100 KiB each
 		committed := make(chan error, flood)
@@ -52,7 +56,7 @@ func TestFloodWaitsForAMerge(t *testing.T) {
 // The folder is synced for the logs that this finds, under the names that it
 // expects badger to give them.
 func TestOpenLogsAreFollowed(t *testing.T) {
-	s := openBadger(t)
+	s := openBadger(t, t.TempDir())
 	for n := range 40 {
 		if err := s.Commit(batch(n, []int{400, 8192}[n%2])); err != nil {
 			t.Fatal(err)
@@ -68,5 +72,47 @@ func TestOpenLogsAreFollowed(t *testing.T) {
 	}
 	if ids := s.logs.ids; ids.journal < 2 || ids.values < 2 {
 		t.Errorf("no new logs were seen: %+v", ids)
+	}
+}
+
+// PUB-16: after a flush that fails, badger would end the process at a later write.
+func TestFailedFlushStopsWrites(t *testing.T) {
+	dir := t.TempDir()
+	s := openBadger(t, dir)
+	if err := s.Commit(batch(0, 256)); err != nil {
+		t.Fatal(err)
+	}
+	obstacle := table.NewFilename(1, s.dir)
+	if err := errors.Join(os.Mkdir(obstacle, 0o700), s.flush()); err == nil || os.Remove(obstacle) != nil {
+		t.Fatalf("the flush: %v", err)
+	}
+	_, errReclaim := s.Reclaim()
+	if err := s.Commit(batch(1, 256)); err == nil || errReclaim == nil || heldBatch(t, s) != 0 {
+		t.Fatalf("a commit: %v; reclaiming: %v", err, errReclaim)
+	}
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if s = openBadger(t, dir); heldBatch(t, s) != 0 || s.Commit(batch(1, 256)) != nil {
+		t.Error("it is not sound after a restart")
+	}
+}
+
+// A store that started with no room to compact does so by hand once it has some.
+func TestCrampedStoreIsCompacted(t *testing.T) {
+	s := openBadger(t, t.TempDir())
+	s.cramped = true
+	err := s.db.Close()
+	if err == nil {
+		s.db, err = badger.Open(s.db.Opts().WithNumCompactors(0))
+	}
+	for n := 0; err == nil && n < 400; n++ { // about 25 memtables
+		err = s.Commit(batch(n, 400))
+		if n%10 == 0 && err == nil {
+			_, err = s.Reclaim()
+		}
+	}
+	if n := s.db.Levels()[0].NumTables; err != nil || n > tablesPerCompaction {
+		t.Errorf("%d tables wait for a compaction: %v", n, err)
 	}
 }

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/dgraph-io/badger/v4"
@@ -50,7 +52,10 @@ func (s *badgerStore) Reclaim() (more bool, err error) {
 	if err := s.compact(); err != nil {
 		return false, err
 	}
-	if err := s.need(roomForCollector); err != nil {
+	s.mu.Lock()
+	err = s.broken // The collector writes without going through s.write.
+	s.mu.Unlock()
+	if err := cmp.Or(err, s.need(roomForCollector)); err != nil {
 		return false, err
 	}
 	return s.collect()
@@ -65,25 +70,37 @@ func (s *badgerStore) compact() error {
 		return err
 	}
 	short := s.need(roomForRecords) != nil
+	overdue := s.cramped && s.db.Levels()[0].NumTables >= tablesPerCompaction
 
 	s.mu.Lock()
 	u := &s.usage
-	merge := !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
-	u.busy = false
-	var err error
-	if merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2) {
-		err = s.flush()
+	merge := overdue || !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
+	flush := merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2)
+	if u.busy = false; merge {
+		u.garbage = 0
 	}
-	if !merge || err != nil {
-		s.mu.Unlock()
-		return err
-	}
-	u.garbage = 0
-	m := newMerger()
-	s.merger = m
 	s.mu.Unlock()
 
+	var err error
+	if merge { // First, since reads go on beside it, and it leaves the flush little to do.
+		err = s.merge()
+	}
+	if flush && err == nil {
+		err = s.flush()
+	}
+	if merge && short && err == nil { // The memtable's few deletions now matter too.
+		err = s.merge()
+	}
+	return err
+}
+
+// merge compacts all the tables into one level.
+func (s *badgerStore) merge() error {
+	m := newMerger()
 	defer close(m.done)
+	s.mu.Lock()
+	s.merger = m
+	s.mu.Unlock()
 	return s.db.Flatten(1)
 }
 
@@ -122,8 +139,6 @@ func (s *badgerStore) flushForRoom() bool {
 	}
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	return s.need(roomForAny) == nil && s.flush() == nil
 }
 
@@ -132,8 +147,10 @@ func (s *badgerStore) flushForRoom() bool {
 // sides of the records, so the compaction takes in the tables between. If a
 // crash leaves the first behind, it is a named value that nobody reads.
 //
-// Reads and writes wait meanwhile. The caller holds s.reclaiming and s.mu.
+// Reads and writes wait meanwhile. The caller holds s.reclaiming.
 func (s *badgerStore) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.usage.unflushed.tables, s.usage.unflushed.values = 0, 0
 	first, last := append([]byte{metaPrefix}, "-flush"...), []byte{recordPrefix + 1}
 	if err := s.write(func(txn *badger.Txn) error {
@@ -141,5 +158,9 @@ func (s *badgerStore) flush() error {
 	}); err != nil {
 		return err
 	}
-	return s.db.DropPrefix(first)
+	if err := s.db.DropPrefix(first); err != nil {
+		// Badger has lost count of its memtables, and would end the process at the next.
+		s.broken = fmt.Errorf("the store takes no more writes until it is opened again: %w", err)
+	}
+	return s.broken
 }

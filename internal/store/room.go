@@ -39,6 +39,9 @@ func (s *badgerStore) makeRoom(b Batch) error {
 	for i := range b.Puts {
 		room += footprint(b.Puts[i].Header)
 	}
+	if s.cramped && len(b.Puts) == 0 { // It sets off no compaction.
+		return s.needFree(room)
+	}
 	if err := s.need(room); !errors.Is(err, ErrNoSpace) {
 		return err
 	}
@@ -75,10 +78,26 @@ func (s *badgerStore) needBeside(tables, room int64) error {
 	return s.needFree(tables - written + room)
 }
 
+// needFree also wants two files for each MiB, and a few more. A compaction that
+// cannot create a table loses its records, and badger does not report it.
 func (s *badgerStore) needFree(bytes int64) error {
-	free, err := freeBytes(s.dir)
-	if err == nil && free < bytes {
+	free, freeFiles, err := freeSpace(s.dir)
+	switch files := 16 + 2*bytes/mib; {
+	case err != nil:
+		return err
+	case free < bytes:
 		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, free/mib, (bytes+mib-1)/mib)
+	case freeFiles < files:
+		return fmt.Errorf("%w: %d inodes are free, and %d are needed", ErrNoSpace, freeFiles, files)
 	}
-	return err
+	return nil
+}
+
+// OpenFiles estimates how many files a store may have open, given the most
+// records that it holds and their longest payload. The process must be able to
+// open them, for the reason given at needFree.
+func OpenFiles(records, payloadBytes int64) int64 {
+	records = min(records, 1<<32)
+	tables := 2 * (2*tablesPerCompaction + records*(keySize+valueThreshold)/memtableBytes)
+	return 16 + tables + 3*records*payloadBytes/valueLogBytes
 }

@@ -45,8 +45,7 @@ type Contents struct {
 	Damaged int // keys, named values and journals that failed their checksum, and were left out
 }
 
-// A Store is used by one writer, which calls all but Reclaim. Reclaim and
-// snapshots may be used beside it.
+// A Store is used by one writer. Room, Reclaim and snapshots may be used beside it.
 type Store interface {
 	// Load gives each header to the function, in order of position.
 	Load(each func(Header)) (Contents, error)
