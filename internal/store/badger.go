@@ -111,7 +111,7 @@ func (s *badgerStore) open() (err error) {
 		s.cramped = true
 		opt = opt.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt32)
 	}
-	s.usage = inherited(tables > 0 || len(journals) > 0)
+	s.usage = inherited(hasValues(s.dir))
 	s.db, err = badger.Open(opt)
 	return err
 }

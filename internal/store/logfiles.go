@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -75,6 +76,15 @@ func prepareLogs(dir string) error {
 		return nil
 	}
 	return writeSynced(valueLogPath(dir, newest+1), make([]byte, logHeaderSize))
+}
+
+// hasValues reports whether any value log has an entry, once they are prepared.
+func hasValues(dir string) bool {
+	names, _ := fs.Glob(os.DirFS(dir), "*.vlog")
+	return slices.ContainsFunc(names, func(name string) bool {
+		info, err := os.Stat(filepath.Join(dir, name))
+		return err != nil || info.Size() > logHeaderSize
+	})
 }
 
 // trimLog cuts the unwritten end off a value log that was open at a crash.

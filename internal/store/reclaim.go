@@ -18,13 +18,13 @@ type usage struct {
 }
 
 // inherited is the usage at a start. How much garbage the last run left is not
-// known, so it is worth a flush at once, and a merge if room is short.
-func inherited(used bool) usage {
-	if !used {
-		return usage{}
-	}
+// known, so it is worth a merge if room is short. Garbage in value logs is also
+// worth a flush at once, or short runs would pile it up.
+func inherited(hasValues bool) usage {
 	u := usage{garbage: 1}
-	u.unflushed.values = math.MaxInt64 / 2
+	if hasValues {
+		u.unflushed.values = math.MaxInt64 / 2
+	}
 	return u
 }
 
