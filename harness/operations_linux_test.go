@@ -17,15 +17,17 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-// smallVolume runs the test again in a mount namespace of its own, where it
-// returns a new 256 MiB volume. In the outer run it returns "".
-func smallVolume(t *testing.T) string {
+// onSmallVolume runs the test in a process with a mount namespace of its own,
+// on a new 256 MiB volume.
+func onSmallVolume(t *testing.T, test func(t *testing.T, volume string)) {
+	t.Parallel()
 	const inside, cannot = "SIGNEDDIR_TEST_VOLUME", "cannot make a small volume here"
 	if dir := os.Getenv(inside); dir != "" {
 		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m,nr_inodes=1000"); err != nil {
 			t.Skipf("%s: %v", cannot, err)
 		}
-		return dir
+		test(t, dir)
+		return
 	}
 	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), inside+"="+t.TempDir())
@@ -40,16 +42,12 @@ func smallVolume(t *testing.T) string {
 	} else if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	return ""
 }
 
 // PUB-16, on a real volume.
-func TestDiskFills(t *testing.T) {
-	t.Parallel()
-	volume := smallVolume(t)
-	if volume == "" {
-		return
-	}
+func TestDiskFills(t *testing.T) { onSmallVolume(t, testDiskFills) }
+
+func testDiskFills(t *testing.T, volume string) {
 	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
 	s.MaxEntryBytes = 65536
 	d := openFolder(t, dir, s, clock, trusting, hurried)
@@ -104,12 +102,9 @@ func TestDiskFills(t *testing.T) {
 
 // PUB-16. Short records live in badger's tables, and a compaction writes its new
 // tables before it removes the old.
-func TestDiskFillsWithShortRecords(t *testing.T) {
-	t.Parallel()
-	volume := smallVolume(t)
-	if volume == "" {
-		return
-	}
+func TestDiskFillsWithShortRecords(t *testing.T) { onSmallVolume(t, testDiskFillsWithShortRecords) }
+
+func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
 	s.MaxTotalEntries = 1_000_000
 	d := openFolder(t, dir, s, clock, trusting, hurried)
@@ -163,12 +158,9 @@ func TestDiskFillsWithShortRecords(t *testing.T) {
 }
 
 // PUB-16. Replaced records that wait for a compaction are no reason to refuse.
-func TestSmallDirectoryOnASmallDisk(t *testing.T) {
-	t.Parallel()
-	volume := smallVolume(t)
-	if volume == "" {
-		return
-	}
+func TestSmallDirectoryOnASmallDisk(t *testing.T) { onSmallVolume(t, testSmallDirectoryOnASmallDisk) }
+
+func testSmallDirectoryOnASmallDisk(t *testing.T, volume string) {
 	noError(t, os.WriteFile(filepath.Join(volume, "hog"), make([]byte, (256-64)*mib), 0o600))
 	d := openFolder(t, filepath.Join(volume, "data"), enabled(), newClock(), trusting)
 	for round := range int64(10) {
@@ -177,32 +169,32 @@ func TestSmallDirectoryOnASmallDisk(t *testing.T) {
 }
 
 // G-5. Badger loses the records of a table that it cannot create.
-func TestDiskRunsOutOfInodes(t *testing.T) {
-	t.Parallel()
-	volume := smallVolume(t)
-	if volume == "" {
-		return
-	}
+func TestDiskRunsOutOfInodes(t *testing.T) { onSmallVolume(t, testDiskRunsOutOfInodes) }
+
+func testDiskRunsOutOfInodes(t *testing.T, volume string) {
 	const n = 25_000
-	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
+	st, s := faultOpenBadger(t, filepath.Join(volume, "data")), unlimited()
 	s.MaxTotalEntries = n
-	d := openFolder(t, dir, s, clock, trusting)
-	load(t, d, n, t0, 400)
-	noError(t, d.Close())
+	d := openStore(t, st, s, newClock(), trusting)
+	load(t, d, n, t0-1, 400)
+	load(t, d, n/5, t0, 400) // enough garbage for a merge
 
 	hogs := filepath.Join(volume, "hogs")
 	noError(t, os.Mkdir(hogs, 0o700))
-	d = openFolder(t, dir, s, clock, trusting)
 	for i := 0; os.Mkdir(filepath.Join(hogs, fmt.Sprint(i)), 0o700) == nil; i++ {
 	}
-	noError(t, os.Remove(filepath.Join(hogs, "0")))
+	noError(t, errors.Join(os.Remove(filepath.Join(hogs, "0")), os.Remove(filepath.Join(hogs, "1"))))
+	for range 2 { // The second finds the store idle.
+		_, _ = st.Reclaim()
+	}
+	if held := len(listAll(t, d)); held != n {
+		t.Errorf("G-5: %d of %d records are left", held, n)
+	}
 	if _, err := d.Publish(t.Context(), "", unsigned(0, t0+1, 400)); !errors.Is(err, impl.ErrNoSpace) || !strings.Contains(err.Error(), "inodes") {
-		t.Errorf("a publish with one inode free: %v", err)
+		t.Errorf("a publish with two inodes free: %v", err)
 	}
 	noError(t, os.RemoveAll(hogs))
-	if expect(t, d, unsigned(0, t0+1, 400), wire.Stored); len(listAll(t, d)) != n {
-		t.Error("records were lost")
-	}
+	expect(t, d, unsigned(0, t0+1, 400), wire.Stored)
 }
 
 // LIM-2, G-5: for the same reason, sockets must not take the last descriptor.

@@ -42,7 +42,7 @@ func init() {
 		{"no-room-to-compact", "PUB-16", store + "room.go", "tables += level.Size", "tables += 0 * level.Size", by("TestDiskFillsWithShortRecords")},
 		{"no-start-without-room-to-compact", "RUN-1", store + "badger.go", "s.cramped = true", "", by("TestDiskFillsWithShortRecords")},
 		{"cramped-store-never-compacted", "LIM-2", store + "reclaim.go", "merge := overdue ||", "merge := overdue && false ||", catcher{test: "TestCrampedStoreIsCompacted", pkg: "internal/store"}},
-		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", by("TestDiskRunsOutOfInodes")},
+		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", catcher{test: "TestDiskRunsOutOfInodes", says: `G-5: \d+ of \d+ records`}},
 		{"sockets-take-every-file", "LIM-2", relay + "relay.go", "if fit < l.MaxConnections {", "if false {", by("TestLimitLeavesTheStoreItsFiles")},
 		{"writes-after-a-failed-flush", "PUB-16", store + "badger.go", "if s.broken != nil {", "if false {", catcher{test: "TestFailedFlushStopsWrites", pkg: "internal/store"}},
 		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", by("TestDiskFillsWithShortRecords")},

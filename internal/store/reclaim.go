@@ -76,7 +76,8 @@ func (s *badgerStore) compact() error {
 	u := &s.usage
 	merge := overdue || !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
 	flush := merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2)
-	if u.busy = false; merge {
+	u.busy = false
+	if merge {
 		u.garbage = 0
 	}
 	s.mu.Unlock()
