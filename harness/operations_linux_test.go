@@ -127,6 +127,9 @@ func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 	}
 	for storing() {
 	}
+	// There is still room to sweep, and so to finish a commit that was refused
+	// part of the way, whose records could otherwise turn up at any time.
+	noError(t, d.Sweep(t.Context()))
 	stats := d.Stats()
 	if stats.Bytes < 64*mib || int64(len(listAll(t, d))) != stats.Records {
 		t.Fatalf("it stopped at %d MiB, and lists %d of %d", stats.Bytes/mib, len(listAll(t, d)), stats.Records)

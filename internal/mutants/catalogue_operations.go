@@ -39,7 +39,9 @@ func init() {
 		{"payloads-overlap", "LIST-1", "internal/arena/arena.go", "a.used = a.used[:from+n]", "", by("TestPagesShareNoMemory")},
 
 		// The disk.
-		{"no-room-to-compact", "PUB-16", store + "room.go", "tables += level.Size", "tables += 0 * level.Size", by("TestDiskFillsWithShortRecords")},
+		{"no-room-to-compact", "PUB-16", store + "tablesize.go", "size += level.Size", "size += 0 * level.Size", by("TestDiskFillsWithShortRecords")},
+		{"compacted-tables-counted-twice", "PUB-16", store + "tablesize.go", "id = max(id, top.ID)", "id = 0", catcher{test: "TestTablesAreCountedOnce", pkg: "internal/store"}},
+		{"every-refusal-waits", "PUB-16", store + "tablesize.go", "g.awaited.Store(id)", "", catcher{test: "TestGaugeWaitsOnlyForACompaction", pkg: "internal/store"}},
 		{"no-start-without-room-to-compact", "RUN-1", store + "badger.go", "s.cramped = true", "", by("TestDiskFillsWithShortRecords")},
 		{"cramped-store-never-compacted", "LIM-2", store + "reclaim.go", "merge := overdue ||", "merge := overdue && false ||", catcher{test: "TestCrampedStoreIsCompacted", pkg: "internal/store"}},
 		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", catcher{test: "TestDiskRunsOutOfInodes", says: `G-5: \d+ of \d+ records`}},

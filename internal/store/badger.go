@@ -43,6 +43,7 @@ type badgerStore struct {
 	// cramped means that there was no room to compact at the start, so badger
 	// does not do so by itself. Reclaim does, whenever there is room.
 	cramped bool
+	tables  tableGauge
 
 	reclaiming sync.Mutex // held for each step of reclaiming; taken before mu
 

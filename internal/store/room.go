@@ -55,17 +55,13 @@ func (s *badgerStore) makeRoom(b Batch) error {
 
 // need returns [ErrNoSpace] unless room is free, besides a copy of the tables.
 func (s *badgerStore) need(room int64) error {
-	var tables int64
-	for _, level := range s.db.Levels() {
-		tables += level.Size
+	if err := s.needFree(listedBytes(s.db) + room); !errors.Is(err, ErrNoSpace) {
+		return err
 	}
-	return s.needBeside(tables, room)
+	return s.needBeside(s.tables.settledBytes(s.db), room)
 }
 
 func (s *badgerStore) needBeside(tables, room int64) error {
-	if err := s.needFree(tables + room); !errors.Is(err, ErrNoSpace) {
-		return err
-	}
 	// A compaction may have written part of the copy already.
 	var files int64
 	names, _ := fs.Glob(os.DirFS(s.dir), "*.sst")
