@@ -1,6 +1,7 @@
 package display
 
 import (
+	"io"
 	"os"
 	"sync/atomic"
 	"time"
@@ -22,11 +23,15 @@ type Progress struct {
 // NewProgress returns a reader of input that draws on terminal, if it is one.
 func NewProgress(input, terminal *os.File, label string) *Progress {
 	p := &Progress{input: input, began: time.Now()}
-	if Width(terminal) == 0 {
-		return p
+	if Width(terminal) > 0 {
+		p.drawOn(terminal, label)
 	}
+	return p
+}
+
+func (p *Progress) drawOn(terminal io.Writer, label string) {
 	size := int64(-1) // A pipe gets a spinner.
-	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+	if info, err := p.input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		size = info.Size()
 	}
 	p.bar = progressbar.NewOptions64(size, progressbar.OptionSetWriter(terminal),
@@ -34,7 +39,6 @@ func NewProgress(input, terminal *os.File, label string) *Progress {
 		progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	p.bar.StartWithoutRender() // Its rate counts from now, and not from the first Draw.
-	return p
 }
 
 // Read implements [io.Reader].
