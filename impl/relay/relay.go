@@ -75,7 +75,11 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 	if fit < l.MaxConnections {
 		o.Logger.Warn("maxConnections is lowered to leave the store its files; raise the limit on open files (ulimit -n)",
 			"from", l.MaxConnections, "to", fit, "openFiles", files)
-		l.MaxConnections, o.Limits.MaxConnections = fit, fit
+		if l.MaxConnectionsPerSource < l.MaxConnections { // One source must still leave some.
+			l.MaxConnectionsPerSource = min(l.MaxConnectionsPerSource, (fit+1)/2)
+		}
+		l.MaxConnections = fit
+		o.Limits = l
 	}
 	r := &Relay{
 		d: d, options: o, mux: http.NewServeMux(), refusing: refusing,

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -45,7 +46,8 @@ type badgerStore struct {
 	cramped bool
 	tables  tableGauge
 
-	reclaiming sync.Mutex // held for each step of reclaiming; taken before mu
+	reclaiming  sync.Mutex // held for each step of reclaiming; taken before mu
+	nextSqueeze time.Time  // guarded by reclaiming
 
 	mu     sync.Mutex // held for each write; guards the fields below
 	usage  usage
@@ -107,7 +109,7 @@ func (s *badgerStore) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.needBeside(tables, roomForAny); err != nil {
+	if err := s.needBeside(tables, roomForCompactors); err != nil {
 		s.log.log.Warn("there is no room to compact the store; reads go on, and a restart with more room restores its full speed", "error", err)
 		s.cramped = true
 		opt = opt.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt32)

@@ -66,7 +66,9 @@ func (s *badgerStore) Reclaim() (more bool, err error) {
 // deletions can stand for hundreds of megabytes, and an idle store never fills
 // one. The caller holds s.reclaiming.
 func (s *badgerStore) compact() error {
-	if err := s.need(roomForAny); err != nil {
+	if err := s.need(roomForAny); errors.Is(err, ErrNoSpace) {
+		return s.squeeze()
+	} else if err != nil {
 		return err
 	}
 	short := s.need(roomForRecords) != nil
@@ -129,18 +131,20 @@ func (m *merger) admit(b Batch) {
 	}
 }
 
-// flushForRoom flushes if that is likely to shrink the tables, and reports
-// whether it did.
-func (s *badgerStore) flushForRoom() bool {
+// flushForRoom flushes if that is likely to shrink the tables, or waits for a
+// flush that has begun.
+func (s *badgerStore) flushForRoom() {
 	s.mu.Lock()
 	worthIt := s.usage.unflushed.tables >= mib
 	s.mu.Unlock()
 	if !worthIt { // A refusal then does not wait for a merge.
-		return false
+		return
 	}
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
-	return s.need(roomForAny) == nil && s.flush() == nil
+	if s.need(roomForAny) == nil {
+		_ = s.flush() // If it matters, the next write reports it.
+	}
 }
 
 // flush pushes out the memtable, and compacts the new tables. Badger has no call

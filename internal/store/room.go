@@ -18,15 +18,18 @@ const (
 	roomForCollector = 16 * mib
 	roomForDeletions = roomForAny + 4*memtableBytes // which may all become tables
 	roomForAny       = 6 * mib
+
+	// With less, a start is cramped. It may have to delete, after replaying its journals.
+	roomForCompactors = roomForDeletions + roomForAny
 )
 
 // Room does not refuse for garbage that a flush would drop.
 func (s *badgerStore) Room() error {
-	err := s.need(roomForRecords)
-	if errors.Is(err, ErrNoSpace) && s.flushForRoom() {
-		err = s.need(roomForRecords)
+	if err := s.need(roomForRecords); !errors.Is(err, ErrNoSpace) {
+		return err
 	}
-	return err
+	s.flushForRoom()
+	return s.need(roomForRecords)
 }
 
 // makeRoom returns nil if b can be written. Deletions take room until they are
@@ -39,9 +42,6 @@ func (s *badgerStore) makeRoom(b Batch) error {
 	for i := range b.Puts {
 		room += footprint(b.Puts[i].Header)
 	}
-	if s.cramped && len(b.Puts) == 0 { // It sets off no compaction.
-		return s.needFree(room)
-	}
 	if err := s.need(room); !errors.Is(err, ErrNoSpace) {
 		return err
 	}
@@ -49,6 +49,9 @@ func (s *badgerStore) makeRoom(b Batch) error {
 	defer s.reclaiming.Unlock()
 	if err := s.compact(); err != nil && !errors.Is(err, ErrNoSpace) {
 		return err
+	}
+	if s.cramped && len(b.Puts) == 0 { // It sets off no compaction.
+		return s.needFree(room)
 	}
 	return s.need(room)
 }
