@@ -14,38 +14,12 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/need"
 	"github.com/signeddir/signeddir/wire"
 )
 
-// onSmallVolume runs the test in a process with a mount namespace of its own,
-// on a new 256 MiB volume.
-func onSmallVolume(t *testing.T, test func(t *testing.T, volume string)) {
-	t.Parallel()
-	const inside, cannot = "SIGNEDDIR_TEST_VOLUME", "cannot make a small volume here"
-	if dir := os.Getenv(inside); dir != "" {
-		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m,nr_inodes=1000"); err != nil {
-			t.Skipf("%s: %v", cannot, err)
-		}
-		test(t, dir)
-		return
-	}
-	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), inside+"="+t.TempDir())
-	child.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-	}
-	out, err := child.CombinedOutput()
-	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran || strings.Contains(string(out), cannot) {
-		t.Skipf("needs user namespaces: %v %s", err, out)
-	} else if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
 // PUB-16, on a real volume.
-func TestDiskFills(t *testing.T) { onSmallVolume(t, testDiskFills) }
+func TestDiskFills(t *testing.T) { need.SmallVolume(t, testDiskFills) }
 
 func testDiskFills(t *testing.T, volume string) {
 	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
@@ -102,7 +76,7 @@ func testDiskFills(t *testing.T, volume string) {
 
 // PUB-16. Short records live in badger's tables, and a compaction writes its new
 // tables before it removes the old.
-func TestDiskFillsWithShortRecords(t *testing.T) { onSmallVolume(t, testDiskFillsWithShortRecords) }
+func TestDiskFillsWithShortRecords(t *testing.T) { need.SmallVolume(t, testDiskFillsWithShortRecords) }
 
 func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 	dir, clock, s := filepath.Join(volume, "data"), newClock(), unlimited()
@@ -146,19 +120,10 @@ func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 	}
 	noError(t, os.Remove(hog))
 	eventually(t, "it stores again", storing)
-	noError(t, d.Close())
-
-	// Deleting them all takes more room than there is, and a start does so
-	// before anything reclaims in the background.
-	clock.Add(86401)
-	leaveRoom(t, volume, dir, 22*mib)
-	d = openFolder(t, dir, s, clock, trusting, hurried)
-	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
-	eventually(t, "it stores again", storing)
 }
 
 // PUB-16. Replaced records that wait for a compaction are no reason to refuse.
-func TestSmallDirectoryOnASmallDisk(t *testing.T) { onSmallVolume(t, testSmallDirectoryOnASmallDisk) }
+func TestSmallDirectoryOnASmallDisk(t *testing.T) { need.SmallVolume(t, testSmallDirectoryOnASmallDisk) }
 
 func testSmallDirectoryOnASmallDisk(t *testing.T, volume string) {
 	noError(t, os.WriteFile(filepath.Join(volume, "hog"), make([]byte, (256-64)*mib), 0o600))
@@ -169,7 +134,7 @@ func testSmallDirectoryOnASmallDisk(t *testing.T, volume string) {
 }
 
 // G-5. Badger loses the records of a table that it cannot create.
-func TestDiskRunsOutOfInodes(t *testing.T) { onSmallVolume(t, testDiskRunsOutOfInodes) }
+func TestDiskRunsOutOfInodes(t *testing.T) { need.SmallVolume(t, testDiskRunsOutOfInodes) }
 
 func testDiskRunsOutOfInodes(t *testing.T, volume string) {
 	const n = 25_000
@@ -206,7 +171,9 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 		limits := wire.DefaultLimits()
 		limits.MaxConnectionsPerSource = limits.MaxConnections
 		url, _ := startRelay(t, openFolder(t, t.TempDir(), enabled(), newClock()), relay.Options{Limits: limits})
-		fmt.Println(url)
+		limits.MaxConnectionsPerSource--
+		shared, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), relay.Options{Limits: limits})
+		fmt.Println(url, shared)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
@@ -216,9 +183,12 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	out, _ := child.StdoutPipe()
 	noError(t, child.Start())
 	defer func() { _ = errors.Join(in.Close(), child.Wait()) }()
-	var url string
-	_, err := fmt.Fscan(out, &url)
+	var url, shared string
+	_, err := fmt.Fscan(out, &url, &shared)
 	noError(t, err)
+	if l := relayStatus(t, shared).Limits; l.MaxConnectionsPerSource >= l.MaxConnections {
+		t.Errorf("one source may take %d of %d connections", l.MaxConnectionsPerSource, l.MaxConnections)
+	}
 	if most := relayStatus(t, url).Limits.MaxConnections; most < files/4 || most > files/2 {
 		t.Fatalf("with %d files, it advertises %d connections", files, most)
 	}

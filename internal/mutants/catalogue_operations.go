@@ -7,6 +7,7 @@ func init() {
 	trickle := func(name string) catcher {
 		return catcher{test: "TestSourceThatTricklesOrIdles/" + name, says: "kept for"}
 	}
+	little := catcher{test: "TestStartWithLittleRoom", pkg: "internal/store"}
 	lobby := catcher{test: "TestLobby", pkg: "impl"}
 
 	add([]mutant{
@@ -46,9 +47,15 @@ func init() {
 		{"cramped-store-never-compacted", "LIM-2", store + "reclaim.go", "merge := overdue ||", "merge := overdue && false ||", catcher{test: "TestCrampedStoreIsCompacted", pkg: "internal/store"}},
 		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", catcher{test: "TestDiskRunsOutOfInodes", says: `G-5: \d+ of \d+ records`}},
 		{"sockets-take-every-file", "LIM-2", relay + "relay.go", "if fit < l.MaxConnections {", "if false {", by("TestLimitLeavesTheStoreItsFiles")},
+		{"one-source-takes-every-socket", "LIM-2", relay + "relay.go", "if l.MaxConnectionsPerSource < l.MaxConnections {", "if false {", catcher{test: "TestLimitLeavesTheStoreItsFiles", says: "one source may take"}},
 		{"writes-after-a-failed-flush", "PUB-16", store + "badger.go", "if s.broken != nil {", "if false {", catcher{test: "TestFailedFlushStopsWrites", pkg: "internal/store"}},
-		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", by("TestDiskFillsWithShortRecords")},
-		{"refusal-before-a-flush", "PUB-16", store + "room.go", "&& s.flushForRoom()", "&& false", by("TestSmallDirectoryOnASmallDisk")},
+		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", little},
+		{"start-fails-for-a-deletion", "RUN-1", store + "badger.go", "s.needBeside(tables, roomForCompactors)", "s.needBeside(tables, roomForAny)", little},
+		{"full-store-never-shrinks", "PUB-16", store + "reclaim.go", "return s.squeeze()", "return err", little},
+		{"kept-values-not-counted", "PUB-16", store + "squeeze.go", "size += n", "size += 0 * n", catcher{test: "TestKeptBytesCoverTheMergedTables", pkg: "internal/store"}},
+		{"cramped-deletions-never-merged", "RUN-1", store + "room.go", "s.tightBatches%batchesPerMerge != 0", "true", little},
+		{"stale-refusal", "PUB-16", store + "room.go", "s.flushForRoom()\n", "if !s.mu.TryLock() {\nreturn ErrNoSpace\n}\ns.mu.Unlock()\ns.flushForRoom()\n", catcher{test: "TestRoomBesideAFlush", pkg: "internal/store"}},
+		{"refusal-before-a-flush", "PUB-16", store + "room.go", "s.flushForRoom()", "", by("TestSmallDirectoryOnASmallDisk")},
 		{"garbage-forgotten-at-a-start", "LIM-2", store + "reclaim.go", "math.MaxInt64 / 2", "math.MaxInt64 * 0", by("TestRestartsGiveTheSpaceBack")},
 		{"flush-drops-records", "G-5", store + "reclaim.go", "s.db.DropPrefix(first)", "s.db.DropPrefix(first, []byte{recordPrefix})", catcher{test: "TestKillWhileReclaiming", pkg: "internal/store", says: "G-5"}},
 		{"flood-outruns-a-merge", "LIM-3", store + "badger.go", "s.merger.admit(b)", "", catcher{test: "TestFloodWaitsForAMerge", pkg: "internal/store"}},

@@ -43,8 +43,9 @@ type badgerStore struct {
 	lostJournals int // found by open
 	// cramped means that there was no room to compact at the start, so badger
 	// does not do so by itself. Reclaim does, whenever there is room.
-	cramped bool
-	tables  tableGauge
+	cramped      bool
+	tightBatches int // how many found too little room; the writer's own
+	tables       tableGauge
 
 	reclaiming  sync.Mutex // held for each step of reclaiming; taken before mu
 	nextSqueeze time.Time  // guarded by reclaiming

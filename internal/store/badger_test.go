@@ -11,6 +11,13 @@ import (
 	"github.com/dgraph-io/badger/v4/table"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func openBadger(t *testing.T, dir string) *badgerStore {
 	t.Helper()
 	s, err := Open(dir, slog.New(slog.DiscardHandler))
@@ -26,6 +33,14 @@ func batch(n, size int) (b Batch) {
 	for i := range MaxBatch {
 		b.Puts = append(b.Puts, Put{Header: Header{Position: uint64(n*MaxBatch + i + 1), Size: size}, Payload: make([]byte, size)})
 	}
+	return b
+}
+
+// spanning is batch with a named value, as the directory writes. Each table then
+// spans the others.
+func spanning(n, size int) Batch {
+	b := batch(n, size)
+	b.Meta = map[string][]byte{"name": nil}
 	return b
 }
 

@@ -23,6 +23,9 @@ const (
 	roomForCompactors = roomForDeletions + roomForAny
 )
 
+// batchesPerMerge are half a MiB of deletions.
+const batchesPerMerge = 16
+
 // Room does not refuse for garbage that a flush would drop.
 func (s *badgerStore) Room() error {
 	if err := s.need(roomForRecords); !errors.Is(err, ErrNoSpace) {
@@ -45,12 +48,18 @@ func (s *badgerStore) makeRoom(b Batch) error {
 	if err := s.need(room); !errors.Is(err, ErrNoSpace) {
 		return err
 	}
+	// In a cramped store a deletion sets off no compaction, so it needs no room
+	// for one, and several can share a merge.
+	harmless := s.cramped && len(b.Puts) == 0
+	if s.tightBatches++; harmless && s.tightBatches%batchesPerMerge != 0 && s.needFree(room) == nil {
+		return nil
+	}
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
 	if err := s.compact(); err != nil && !errors.Is(err, ErrNoSpace) {
 		return err
 	}
-	if s.cramped && len(b.Puts) == 0 { // It sets off no compaction.
+	if harmless {
 		return s.needFree(room)
 	}
 	return s.need(room)

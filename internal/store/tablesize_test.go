@@ -17,9 +17,7 @@ func TestTablesAreCountedOnce(t *testing.T) {
 	go func() {
 		var err error
 		for n := 0; n < batches && err == nil; n++ {
-			b := batch(n, size)
-			b.Meta = map[string][]byte{"name": nil} // so that each table spans the others
-			err = s.Commit(b)
+			err = s.Commit(spanning(n, size))
 		}
 		flooded <- err
 	}()
