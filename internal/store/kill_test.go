@@ -83,12 +83,17 @@ func TestKillWhileReclaiming(t *testing.T) {
 			t.Fatal(err)
 		}
 		promised := -1
-		for lines, left := bufio.NewScanner(out), 1+dice.IntN(4); lines.Scan(); {
+		var heard time.Time
+		var round time.Duration // the longest, so that kills fall all over one on any machine
+		for lines, left := bufio.NewScanner(out), 3+dice.IntN(2); lines.Scan(); heard = time.Now() {
+			if promised >= 0 {
+				round = max(round, time.Since(heard))
+			}
 			if _, err := fmt.Sscan(lines.Text(), &promised); err != nil {
 				t.Errorf("the process said: %s", lines.Text())
 			}
 			if left--; left == 0 {
-				time.Sleep(time.Duration(dice.IntN(10_000)) * time.Microsecond)
+				time.Sleep(time.Duration(dice.Float64() * float64(round)))
 				_ = child.Process.Kill()
 			}
 		}
