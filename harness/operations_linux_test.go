@@ -123,7 +123,9 @@ func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 }
 
 // PUB-16. Replaced records that wait for a compaction are no reason to refuse.
-func TestSmallDirectoryOnASmallDisk(t *testing.T) { need.SmallVolume(t, testSmallDirectoryOnASmallDisk) }
+func TestSmallDirectoryOnASmallDisk(t *testing.T) {
+	need.SmallVolume(t, testSmallDirectoryOnASmallDisk)
+}
 
 func testSmallDirectoryOnASmallDisk(t *testing.T, volume string) {
 	noError(t, os.WriteFile(filepath.Join(volume, "hog"), make([]byte, (256-64)*mib), 0o600))
