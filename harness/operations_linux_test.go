@@ -120,6 +120,18 @@ func testDiskFillsWithShortRecords(t *testing.T, volume string) {
 	}
 	noError(t, os.Remove(hog))
 	eventually(t, "it stores again", storing)
+	noError(t, d.Close())
+
+	// Deleting them all takes more room than there is, and a start does so
+	// before anything reclaims in the background.
+	clock.Add(86401)
+	var space syscall.Statfs_t
+	noError(t, syscall.Statfs(volume, &space))
+	tables, _ := folderSize(dir) // There is little else in it.
+	noError(t, os.WriteFile(hog, make([]byte, max(int(space.Bavail)*int(space.Bsize)-int(tables)-16*mib, 0)), 0o600))
+	d = openFolder(t, dir, s, clock, trusting, hurried)
+	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	eventually(t, "it stores again", storing)
 }
 
 // PUB-16. Replaced records that wait for a compaction are no reason to refuse.

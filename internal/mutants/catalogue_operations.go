@@ -53,6 +53,8 @@ func init() {
 		{"start-fails-for-a-deletion", "RUN-1", store + "badger.go", "s.needBeside(tables, roomForCompactors)", "s.needBeside(tables, roomForAny)", little},
 		{"full-store-never-shrinks", "PUB-16", store + "reclaim.go", "return s.squeeze()", "return err", little},
 		{"kept-values-not-counted", "PUB-16", store + "squeeze.go", "size += n", "size += 0 * n", catcher{test: "TestKeptBytesCoverTheMergedTables", pkg: "internal/store"}},
+		{"squeeze-without-a-flush", "PUB-16", store + "squeeze.go", "err := s.flush();", "err := error(nil);", catcher{test: "TestKeptBytesCoverTheMergedTables", pkg: "internal/store"}},
+		{"room-checked-once", "PUB-16", store + "reclaim.go", "s.need(roomForAny); err != nil { // Another", "error(nil); err != nil { // Another", catcher{test: "TestRoomIsTakenWhileReclaiming", pkg: "internal/store", says: "SIGBUS"}},
 		{"cramped-deletions-never-merged", "RUN-1", store + "room.go", "s.tightBatches%batchesPerMerge != 0", "true", little},
 		{"stale-refusal", "PUB-16", store + "room.go", "s.flushForRoom()\n", "if !s.mu.TryLock() {\nreturn ErrNoSpace\n}\ns.mu.Unlock()\ns.flushForRoom()\n", catcher{test: "TestRoomBesideAFlush", pkg: "internal/store"}},
 		{"refusal-before-a-flush", "PUB-16", store + "room.go", "s.flushForRoom()", "", by("TestSmallDirectoryOnASmallDisk")},

@@ -41,8 +41,8 @@ type badgerStore struct {
 	log  *badgerLog
 
 	lostJournals int // found by open
-	// cramped means that there was no room to compact at the start, so badger
-	// does not do so by itself. Reclaim does, whenever there is room.
+	// cramped means that the start found less than roomForCompactors, so badger
+	// does not compact by itself. Reclaim does, whenever there is room.
 	cramped      bool
 	tightBatches int // how many found too little room; the writer's own
 	tables       tableGauge

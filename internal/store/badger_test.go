@@ -44,6 +44,15 @@ func spanning(n, size int) Batch {
 	return b
 }
 
+// undo returns a Batch that deletes what b puts.
+func undo(b Batch) (deletions Batch) {
+	for _, p := range b.Puts {
+		deletions.Deletes = append(deletions.Deletes, p.Header)
+	}
+	deletions.Meta = b.Meta
+	return deletions
+}
+
 func TestFloodWaitsForAMerge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openBadger(t, t.TempDir())

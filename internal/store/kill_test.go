@@ -20,9 +20,7 @@ func turnover(n int) Batch {
 	sizes := []int{256, 8192}
 	b := batch(n, sizes[n%2])
 	if n > 0 {
-		for _, p := range batch(n-1, sizes[(n-1)%2]).Puts {
-			b.Deletes = append(b.Deletes, p.Header)
-		}
+		b.Deletes = undo(batch(n-1, sizes[(n-1)%2])).Deletes
 	}
 	return b
 }

@@ -79,22 +79,27 @@ func (s *badgerStore) compact() error {
 	merge := overdue || !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
 	flush := merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2)
 	u.busy = false
-	if merge {
-		u.garbage = 0
-	}
 	s.mu.Unlock()
 
-	var err error
+	var steps []func() error
 	if merge { // First, since reads go on beside it, and it leaves the flush little to do.
-		err = s.merge()
+		steps = append(steps, s.merge)
 	}
-	if flush && err == nil {
-		err = s.flush()
+	if flush {
+		steps = append(steps, s.flush)
 	}
-	if merge && short && err == nil { // The memtable's few deletions now matter too.
-		err = s.merge()
+	if merge && short { // The memtable's few deletions now matter too.
+		steps = append(steps, s.merge)
 	}
-	return err
+	for _, step := range steps {
+		if err := s.need(roomForAny); err != nil { // Another program may have taken it.
+			return err
+		}
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // merge compacts all the tables into one level.
@@ -102,7 +107,7 @@ func (s *badgerStore) merge() error {
 	m := newMerger()
 	defer close(m.done)
 	s.mu.Lock()
-	s.merger = m
+	s.merger, s.usage.garbage = m, 0
 	s.mu.Unlock()
 	return s.db.Flatten(1)
 }

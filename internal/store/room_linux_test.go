@@ -11,15 +11,6 @@ import (
 	"github.com/signeddir/signeddir/internal/need"
 )
 
-// undo returns a Batch that deletes what b puts.
-func undo(b Batch) (deletions Batch) {
-	for _, p := range b.Puts {
-		deletions.Deletes = append(deletions.Deletes, p.Header)
-	}
-	deletions.Meta = b.Meta
-	return deletions
-}
-
 // leave has another program take all of the volume but so many bytes.
 func leave(t *testing.T, volume string, bytes int64) {
 	t.Helper()
@@ -95,5 +86,27 @@ func testRoomBesideAFlush(t *testing.T, volume string) {
 		go func() { first <- s.Room() }()
 		time.Sleep(3 * time.Millisecond) // Any order must pass, but this is the hard one.
 		must(t, errors.Join(s.Room(), <-first))
+	}
+}
+
+// PUB-16. A compaction on a full disk would end the process.
+func TestRoomIsTakenWhileReclaiming(t *testing.T) {
+	need.SmallVolume(t, testRoomIsTakenWhileReclaiming)
+}
+
+func testRoomIsTakenWhileReclaiming(t *testing.T, volume string) {
+	s := openBadger(t, filepath.Join(volume, "data"))
+	for n := range 120 { // 16 MiB, which wait in level 0
+		must(t, s.Commit(spanning(n, 400)))
+	}
+	s.mu.Lock() // Reclaim waits for it after its first look at the disk.
+	s.usage.busy, s.usage.garbage = false, s.usage.live
+	reclaimed := make(chan error)
+	go func() { _, err := s.Reclaim(); reclaimed <- err }()
+	time.Sleep(20 * time.Millisecond) // Any order must pass, but this is the hard one.
+	leave(t, volume, 8*mib)
+	s.mu.Unlock()
+	if err := <-reclaimed; !errors.Is(err, ErrNoSpace) {
+		t.Errorf("reclaiming with no room: %v", err)
 	}
 }
