@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/store/memstore"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/dacsfake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -22,16 +22,16 @@ type dacsKind struct {
 	needed string
 }
 
-var dacsSeller, dacsBuyer = dacsfake.NewAgent("seller"), dacsfake.NewAgent("buyer")
+var dacsSeller, dacsBuyer = fake.NewAgent("seller"), fake.NewAgent("buyer")
 
 func dacsKinds() []dacsKind {
-	job := dacsfake.Job{ID: "job", Buyer: dacsBuyer, Seller: dacsSeller}
+	job := fake.Job{ID: "job", Buyer: dacsBuyer, Seller: dacsSeller}
 	current := dacsSeller.Listing("a")
 	revoked, _ := dacs.VerifyListing(current)
 	under := func(domain string) func(dacs.Object) dacs.Object {
 		return func(o dacs.Object) dacs.Object { return dacsSeller.Sign(domain, o) }
 	}
-	both := func(o dacs.Object) dacs.Object { return dacsfake.Cosign(o, dacsBuyer, dacsSeller) }
+	both := func(o dacs.Object) dacs.Object { return fake.Cosign(o, dacsBuyer, dacsSeller) }
 	listing := func(o dacs.Object) ([]string, error) {
 		l, err := dacs.VerifyListing(o)
 		return []string{l.Signer, l.Seller}, err
@@ -57,7 +57,7 @@ func dacsKinds() []dacsKind {
 			delete(o, "bundleVersion")
 			o["faultBundleVersion"], o["outcome"], o["faultedParty"] = "1", "aborted-by-other", "buyer"
 		}), both, bundle, bundleMembers},
-		{"binding", dacsSeller.Binding(job.Copy("seller"), dacsfake.Locator("copy")), under("dacs-bundle-binding:v1:"), func(o dacs.Object) ([]string, error) {
+		{"binding", dacsSeller.Binding(job.Copy("seller"), fake.Locator("copy")), under("dacs-bundle-binding:v1:"), func(o dacs.Object) ([]string, error) {
 			b, err := dacs.VerifyBinding(o)
 			return []string{b.Signer}, err
 		}, "bindingVersion jobId role signer logicalAddress nativeAddress bundleContentHash"},
@@ -71,9 +71,9 @@ func dacsKinds() []dacsKind {
 func FuzzDACSArtifact(f *testing.F) {
 	kinds := dacsKinds()
 	registration := dacsSeller.SignRegistration(dacsSeller.Registration(
-		dacsfake.Set("listingAnchors", []any{dacsfake.Locator("a"), dacsfake.Locator("b")}),
-		dacsfake.Set("deals", []any{dacsfake.Job{ID: "job", Buyer: dacsBuyer, Seller: dacsSeller}.Declared(dacsfake.Locator("c"), "")}),
-		dacsfake.Set("bundleBindings", []any{kinds[len(kinds)-1].seed})), dacsfake.Epoch)
+		fake.Set("listingAnchors", []any{fake.Locator("a"), fake.Locator("b")}),
+		fake.Set("deals", []any{fake.Job{ID: "job", Buyer: dacsBuyer, Seller: dacsSeller}.Declared(fake.Locator("c"), "")}),
+		fake.Set("bundleBindings", []any{kinds[len(kinds)-1].seed})), fake.Epoch)
 	for which := range len(kinds) + 1 {
 		for at := range 12 {
 			f.Add(uint8(which), uint8(5*at), []byte([]string{``, `null`, `"1"`, `{"a":[1.5]}`, `"` + dacsBuyer.Claim + `"`}[at%5]))

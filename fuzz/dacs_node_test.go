@@ -15,8 +15,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsnode"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -24,7 +24,7 @@ import (
 // stream, and compares them with readers that hold the whole tree (DX-SCAN-3,
 // DX-SCAN-4, DX-DUP-3).
 func FuzzDACSNodeReply(f *testing.F) {
-	a, b := dacsfake.Locator("a"), dacsfake.Locator("b")
+	a, b := fake.Locator("a"), fake.Locator("b")
 	const program = `{"success":true,"owner":"0xAB","programName":"dacs1%3Ax","data":`
 	for _, body := range []string{
 		program + `{"a":[1,"e\u0301"],"signature":{}}}`, program + `null}`, program + `[1]}`, program + `{"a":1,"a":2}}`,
@@ -45,11 +45,11 @@ func FuzzDACSNodeReply(f *testing.F) {
 		status := 200 + int(above200)%400
 		dacsCheckRead(t, status, body)
 
-		client, err := dacsnode.New(dacsfake.URL, dacsReply{status, body})
+		client, err := node.New(fake.URL, dacsReply{status, body})
 		if err != nil {
 			t.Fatal(err)
 		}
-		page, pageErr := client.Transactions(t.Context(), dacsnode.Latest, 100)
+		page, pageErr := client.Transactions(t.Context(), node.Latest, 100)
 		locator, searchErr := client.Resolve(t.Context(), dacsSeller.Owner, "name")
 		for _, tx := range page {
 			if tx.ID < 0 || tx.ID >= 1<<53 || slices.ContainsFunc(tx.Locators, func(l string) bool { return !dacs.IsLocator(l) }) {
@@ -60,7 +60,7 @@ func FuzzDACSNodeReply(f *testing.F) {
 		if !plain {
 			// Whatever a stranger puts into a transaction, its page stays readable.
 			wrapped := dacsReply{200, slices.Concat([]byte(`{"result":200,"response":[{"content":`), body, []byte(`,"id":7}]}`))}
-			client, _ = dacsnode.New(dacsfake.URL, wrapped)
+			client, _ = node.New(fake.URL, wrapped)
 			if tip, err := client.Tip(t.Context()); json.Valid(body) && tip != 7 {
 				t.Fatalf("a transaction's content hides its page: %d, %v", tip, err)
 			}
@@ -98,7 +98,7 @@ func FuzzDACSNodeReply(f *testing.F) {
 		switch complete := good && isList && len(items) < 32; {
 		case searchErr == nil && (!complete || len(named) == 0 || slices.ContainsFunc(named, func(l any) bool { return l != locator })):
 			t.Fatalf("present at %s, from the results %v", locator, named)
-		case errors.Is(searchErr, dacsnode.ErrAbsent) && (!complete || len(named) > 0):
+		case errors.Is(searchErr, node.ErrAbsent) && (!complete || len(named) > 0):
 			t.Fatalf("absent, from the results %v", named)
 		}
 	})
@@ -133,23 +133,23 @@ func dacsMentions(v any, depth int) (locators []string) {
 }
 
 func dacsCheckRead(t *testing.T, status int, body []byte) {
-	if len(body) > dacsnode.MaxBody/8 { // the size limits have tests of their own
+	if len(body) > node.MaxBody/8 { // the size limits have tests of their own
 		return
 	}
-	p, code := dacsnode.Classify(status, bytes.NewReader(body))
-	if code != "" && !reflect.DeepEqual(p, dacsnode.Program{}) {
+	p, code := node.Classify(status, bytes.NewReader(body))
+	if code != "" && !reflect.DeepEqual(p, node.Program{}) {
 		t.Fatalf("a failed read (%s) keeps content: %+v", code, p)
 	}
 	tree, plain := dacsReferenceParse(body)
 	if !plain && json.Valid(body) {
 		// Bad content is its writer's doing, and must never count against the node.
 		wrapped := slices.Concat([]byte(`{"data":{"a":`), body, []byte(`},"success":true,"owner":"o","programName":"n"}`))
-		if _, code := dacsnode.Classify(200, bytes.NewReader(wrapped)); code != dacsnode.Rejected {
+		if _, code := node.Classify(200, bytes.NewReader(wrapped)); code != node.Rejected {
 			t.Fatalf("ambiguous data gives %q", code)
 		}
 		return
 	}
-	if !plain && code == dacsnode.Rejected && bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) > 10000 {
+	if !plain && code == node.Rejected && bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) > 10000 {
 		return // too deep for encoding/json to judge
 	}
 	reply, _ := tree.(dacs.Object)
@@ -162,7 +162,7 @@ func dacsCheckRead(t *testing.T, status int, body []byte) {
 }
 
 // dacsReadTable returns the first row that applies to a storage read.
-func dacsReadTable(status int, reply dacs.Object) dacsnode.Code {
+func dacsReadTable(status int, reply dacs.Object) node.Code {
 	text := func(name string) string { s, _ := reply[name].(string); return s }
 	units := func(name string) int { return len(utf16.Encode([]rune(text(name)))) }
 	errorCode := strings.ToUpper(strings.TrimSpace(text("errorCode")))
@@ -174,23 +174,23 @@ func dacsReadTable(status int, reply dacs.Object) dacsnode.Code {
 	w.write(hashed)
 	switch {
 	case status == 404:
-		return dacsnode.NotFound
+		return node.NotFound
 	case status == 401 || status == 403:
-		return dacsnode.NotPublic
+		return node.NotPublic
 	case status >= 500:
-		return dacsnode.Unavailable
+		return node.Unavailable
 	case errorCode == "NOT_FOUND" || errorCode == "STORAGE_NOT_FOUND" || errorCode == "PROGRAM_NOT_FOUND":
-		return dacsnode.NotFound
+		return node.NotFound
 	case errorCode == "PERMISSION_DENIED" || errorCode == "UNAUTHORIZED":
-		return dacsnode.NotPublic
+		return node.NotPublic
 	case status >= 300:
-		return dacsnode.Unavailable
+		return node.Unavailable
 	case reply["success"] != true || text("owner") == "" || text("programName") == "":
-		return dacsnode.InvalidResponse
+		return node.InvalidResponse
 	case units("owner") > 512 || units("programName") > 1024,
 		!isObject && reply["data"] != nil && dacsReserved.MatchString(text("programName")),
 		isObject && (dacsDepth(data) > 128 || w.outOfRange):
-		return dacsnode.Rejected
+		return node.Rejected
 	}
 	return ""
 }

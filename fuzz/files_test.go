@@ -16,7 +16,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/signeddir/signeddir/internal/config"
+	"github.com/signeddir/signeddir/internal/cli/config"
 )
 
 // FuzzFiles reads the same bytes as each kind of file that users bring: a

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // conformCommand runs signeddir-conform in dir.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/store/memstore"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 )
 
 // conformAdapter is impl on a store in memory.

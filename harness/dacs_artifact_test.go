@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )

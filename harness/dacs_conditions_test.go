@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsindex"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -85,7 +85,7 @@ func TestDACSRegistrationCannotBeRolledBack(t *testing.T) {
 	w.register(dacsRegistration{seller: dacsSeller, signed: true, deals: []dacs.Deal{declared}})
 	_, err := w.Indexer.Register(context.Background(), earlier)
 	w.pass()
-	dacsEqual(t, "refused, and verified deals", []any{errors.As(err, new(dacsindex.InvalidError)), w.verified()}, []any{true, 1})
+	dacsEqual(t, "refused, and verified deals", []any{errors.As(err, new(index.InvalidError)), w.verified()}, []any{true, 1})
 }
 
 // DX-G-8

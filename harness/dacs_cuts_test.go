@@ -8,8 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsindex"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
@@ -78,7 +78,7 @@ func (w *dacsWorld) settle() {
 
 // dacsSettled returns all that a catalog of the world's chain says, as a set of
 // texts, without times and without what order picks.
-func dacsSettled(c *dacsindex.Catalog, w *dacsWorld) map[string]int {
+func dacsSettled(c *index.Catalog, w *dacsWorld) map[string]int {
 	validMarkers := map[string]int{}
 	for _, p := range w.programs {
 		if m, ok := p.truth.(dmodel.Marker); ok && m.Valid {
@@ -94,7 +94,7 @@ func dacsSettled(c *dacsindex.Catalog, w *dacsWorld) map[string]int {
 		facts = append(facts, string(text))
 	}
 	for _, s := range c.Sellers {
-		if slices.ContainsFunc(s.Listings, func(l dacsindex.Listing) bool { return l.ListingID == "shared" }) {
+		if slices.ContainsFunc(s.Listings, func(l index.Listing) bool { return l.ListingID == "shared" }) {
 			s.Identity = nil
 		}
 		add(s.Claim, s.DisplayName, s.Discovered, s.OwnerRegistered, s.Identity)

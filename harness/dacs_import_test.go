@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -32,25 +32,25 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 		dacsWriteUpstream(t, path, source, pick(t, "schema", 8, 9, 10))
 
 		b.MaxTxs = len(source.txs)/pick(t, "passes", 1, 2, 3) + 1
-		onSource := func(c *dacsindex.Config) { c.Transport, c.Now = source.Node, source.Config.Now }
+		onSource := func(c *index.Config) { c.Transport, c.Now = source.Node, source.Config.Now }
 		smooth, rough := dacsRig(t, dacsConfig(b), onSource), dacsRig(t, dacsConfig(b), onSource)
 		// crash runs the work until it dies, and returns how many commits it made.
 		crash := func(statements, commits int, work func() error) (made int) {
 			interrupt := dacsDrawCrash(t, statements, commits)
-			rough.Hook = func(e dacsindex.Event) error {
+			rough.Hook = func(e index.Event) error {
 				if e.Kind == "committed" {
 					made++
 				}
 				return interrupt(e)
 			}
-			if err := work(); err != nil && !errors.Is(err, dacsindex.ErrCrash) {
+			if err := work(); err != nil && !errors.Is(err, index.ErrCrash) {
 				t.Fatalf("%v", err)
 			}
 			rough.Hook = nil
 			rough.Restart()
 			return made
 		}
-		load := func(ix *dacsindex.Indexer) error {
+		load := func(ix *index.Indexer) error {
 			_, err := ix.Import(context.Background(), path)
 			return err
 		}

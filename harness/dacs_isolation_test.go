@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
@@ -101,18 +101,18 @@ func dacsDrawBounds(t *rapid.T) dmodel.Bounds {
 
 // dacsDrawCrash returns a hook that dies at one of the first so many statements,
 // or just before or after one of the first so many commits.
-func dacsDrawCrash(t *rapid.T, statements, commits int) func(dacsindex.Event) error {
+func dacsDrawCrash(t *rapid.T, statements, commits int) func(index.Event) error {
 	kind, most := pick(t, "crash at", "sql", "sql", "commit", "committed"), commits
 	if kind == "sql" {
 		most = statements
 	}
 	n := evenByte.Draw(t, "which") * most / 256
-	return func(e dacsindex.Event) error {
+	return func(e index.Event) error {
 		if e.Kind != kind {
 			return nil
 		}
 		if n--; n < 0 {
-			return dacsindex.ErrCrash
+			return index.ErrCrash
 		}
 		return nil
 	}

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacsrig"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
 
 type dacsVectorQueue struct {
@@ -53,7 +53,7 @@ func TestDACSQueueVectors(t *testing.T) {
 
 	for _, s := range file.Scenarios {
 		t.Run(s.Name, func(t *testing.T) {
-			r := dacsRig(t, func(c *dacsindex.Config) {
+			r := dacsRig(t, func(c *index.Config) {
 				c.MarkersPerListing, c.ReplayDepth, c.Now = s.Markers, 0, func() time.Time { return time.UnixMilli(file.Now) }
 			})
 			for i, step := range s.Steps {
@@ -91,7 +91,7 @@ func dacsVectorPass(r *dacsrig.Rig, ids map[string]string) map[string]dacsVector
 		slices.Sort(q.Rejected)
 		queues[ids[hash]] = q
 	}
-	r.Hook = func(e dacsindex.Event) error {
+	r.Hook = func(e index.Event) error {
 		if e.Kind == "marker" {
 			change(e.ListingHash, e.Locator, func(q *dacsVectorQueue, n int) {
 				q.Examined, q.Verdicts = append(q.Examined, n), q.Verdicts+e.Verdict[:1]

@@ -16,9 +16,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacsrig"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -51,8 +51,8 @@ var dacsRoomy = dmodel.Bounds{
 	Markers: 16, Bindings: 32, Copies: 8, Retries: 100, RejectedReads: 20, Slots: 1000, DeadLetterAfter: 5, MaxTxs: 1000, ResetThreshold: 1000,
 }
 
-func dacsConfig(b dmodel.Bounds) func(*dacsindex.Config) {
-	return func(c *dacsindex.Config) {
+func dacsConfig(b dmodel.Bounds) func(*index.Config) {
+	return func(c *index.Config) {
 		c.MarkersPerListing, c.BindingsPerSigner, c.CopiesPerSide = b.Markers, b.Bindings, b.Copies
 		c.RetryReads, c.RejectedReads, c.RejectedSlots, c.DeadLetterAfter = b.Retries, b.RejectedReads, b.Slots, b.DeadLetterAfter
 		c.MaxTxs, c.FinalityDepth, c.ReplayDepth, c.ResetThreshold = int64(b.MaxTxs), int64(b.Finality), int64(b.ReplayDepth), int64(b.ResetThreshold)
@@ -60,7 +60,7 @@ func dacsConfig(b dmodel.Bounds) func(*dacsindex.Config) {
 	}
 }
 
-func dacsRig(t tester, changes ...func(*dacsindex.Config)) *dacsrig.Rig {
+func dacsRig(t tester, changes ...func(*index.Config)) *dacsrig.Rig {
 	dir, err := os.MkdirTemp("", "signeddir-dacs")
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -128,8 +128,8 @@ func (w *dacsWorld) register(g dacsRegistration) {
 	if taken := w.model.Register(truth); taken != (err == nil) {
 		w.t.Fatalf("DX-CAT-4: the model takes the registration: %v; the indexer says: %v", taken, err)
 	}
-	w.met.note(errors.Is(err, dacsindex.ErrNotOwner), "unsigned replacement refused")
-	w.met.note(errors.As(err, new(dacsindex.InvalidError)), "invalid binding refused")
+	w.met.note(errors.Is(err, index.ErrNotOwner), "unsigned replacement refused")
+	w.met.note(errors.As(err, new(index.InvalidError)), "invalid binding refused")
 	if err == nil {
 		w.registered = append(w.registered, o)
 	}
@@ -144,13 +144,13 @@ func (w *dacsWorld) pass() {
 
 // passUntil runs a pass that the hook may interrupt. Whether it then counts is
 // decided by its second commit alone.
-func (w *dacsWorld) passUntil(interrupt func(dacsindex.Event) error) {
-	var before map[string][]dacsindex.Row
+func (w *dacsWorld) passUntil(interrupt func(index.Event) error) {
+	var before map[string][]index.Row
 	if interrupt != nil {
 		before = w.Dump()
 	}
 	got, commits := dmodel.Outcome{Examined: map[string][]dmodel.Examination{}}, 0
-	w.Hook = func(e dacsindex.Event) error {
+	w.Hook = func(e index.Event) error {
 		switch e.Kind {
 		case "committed":
 			commits++
@@ -165,7 +165,7 @@ func (w *dacsWorld) passUntil(interrupt func(dacsindex.Event) error) {
 	_, err := w.Indexer.Pass(context.Background())
 	got.Reads, _ = w.Node.TakeCounts()
 	w.Hook = nil
-	if err != nil && !errors.Is(err, dacsindex.ErrCrash) {
+	if err != nil && !errors.Is(err, index.ErrCrash) {
 		w.t.Fatalf("DX-SCAN-1: the pass failed: %v", err)
 	}
 	w.met.note(err != nil && commits == 1, "pass interrupted")
@@ -307,7 +307,7 @@ func (w *dacsWorld) compareLocate(owner fake.Agent, name string) {
 		want = fake.Locator(owner.Owner + ":" + name + ":0:dacs:v1")
 	}
 	got, err := w.Indexer.Locate(context.Background(), owner.Claim, name)
-	dacsEqual(w.t, "DX-DUP-1, DX-DUP-2: the locator of "+name, []any{got, errors.Is(err, dacsindex.ErrDuplicate)}, []any{want, duplicate})
+	dacsEqual(w.t, "DX-DUP-1, DX-DUP-2: the locator of "+name, []any{got, errors.Is(err, index.ErrDuplicate)}, []any{want, duplicate})
 	w.met.note(duplicate, "duplicate name")
 }
 

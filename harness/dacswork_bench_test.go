@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/dacsfake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -29,19 +29,19 @@ const dacsworkSellers = 100
 // and 75 hold other data.
 func BenchmarkDACSFirstScan(b *testing.B) {
 	dacsworkGrowth(b, "transactions", 10_000, 100_000, func(b *testing.B, n int) dacsworkCost {
-		node, buyer := new(dacsfake.Node), dacsfake.NewAgent("buyer")
+		node, buyer := new(fake.Node), fake.NewAgent("buyer")
 		other := dacs.Object{"note": strings.Repeat("other data ", 20)}
 		for i := range n / 100 {
-			seller := dacsfake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
+			seller := fake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
 			for k := range 5 {
 				listing := seller.Listing(fmt.Sprint("service-", i, "-", k))
 				node.AnchorListing(seller, listing)
-				forged := dacsfake.Forge(seller.Marker(listing))
+				forged := fake.Forge(seller.Marker(listing))
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("marker ", i, k, 0), forged)
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("marker ", i, k, 1), forged)
 			}
 			for k := range 2 {
-				node.AnchorDeal(dacsfake.Job{ID: fmt.Sprint("job-", i, "-", k), Buyer: buyer, Seller: seller})
+				node.AnchorDeal(fake.Job{ID: fmt.Sprint("job-", i, "-", k), Buyer: buyer, Seller: seller})
 			}
 			for k := range 75 {
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("other ", i, k), other)
@@ -65,9 +65,9 @@ func BenchmarkDACSFirstScan(b *testing.B) {
 // verifies every listing again.
 func BenchmarkDACSQuietPass(b *testing.B) {
 	dacsworkGrowth(b, "listings", 1000, 10_000, func(b *testing.B, n int) dacsworkCost {
-		node := new(dacsfake.Node)
+		node := new(fake.Node)
 		for i := range n {
-			seller := dacsfake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
+			seller := fake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
 			node.AnchorListing(seller, seller.Listing(fmt.Sprint("service-", i)))
 		}
 		node.Pad(4)

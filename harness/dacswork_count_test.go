@@ -9,22 +9,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacsrig"
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
-var dacsworkSeller, dacsworkStranger = dacsfake.NewAgent("seller"), dacsfake.NewAgent("stranger")
+var dacsworkSeller, dacsworkStranger = fake.NewAgent("seller"), fake.NewAgent("stranger")
 
 // TestDACSWorkIsBounded counts what passes do with queues of three lengths
 // (DX-QUEUE-5). Counted rows do not show those that SQLite steps over, so it
 // also reads the plan of each statement.
 func TestDACSWorkIsBounded(t *testing.T) {
 	t.Parallel()
-	for _, by := range []dacsfake.Agent{dacsworkStranger, dacsworkSeller} {
+	for _, by := range []fake.Agent{dacsworkStranger, dacsworkSeller} {
 		t.Run("queued by the "+by.Name, func(t *testing.T) {
-			var first []dacsindex.Work
+			var first []index.Work
 			for _, n := range []int{40, 400, 40_000} {
 				work := dacsworkOfQueue(t, by, n)
 				t.Logf("%d candidates: %+v", n, work)
@@ -39,11 +39,11 @@ func TestDACSWorkIsBounded(t *testing.T) {
 }
 
 // dacsworkOfQueue returns the work of three passes over a queue of n forged markers.
-func dacsworkOfQueue(t *testing.T, by dacsfake.Agent, n int) (work []dacsindex.Work) {
+func dacsworkOfQueue(t *testing.T, by fake.Agent, n int) (work []index.Work) {
 	r := dacsrig.New(t, t.TempDir())
 	listing := dacsworkSeller.Listing("service")
 	marker := dacsworkSeller.Marker(listing)
-	text, err := json.Marshal(dacsfake.Forge(marker))
+	text, err := json.Marshal(fake.Forge(marker))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +54,7 @@ func dacsworkOfQueue(t *testing.T, by dacsfake.Agent, n int) (work []dacsindex.W
 	}
 	locators := make([]string, scanned)
 	for i := range locators {
-		locators[i] = dacsfake.Locator(fmt.Sprint(i))
+		locators[i] = fake.Locator(fmt.Sprint(i))
 		r.Node.Put(locators[i], by.Owner, "marker", forged)
 	}
 	for batch := range slices.Chunk(locators, 1000) {
@@ -70,7 +70,7 @@ func dacsworkOfQueue(t *testing.T, by dacsfake.Agent, n int) (work []dacsindex.W
 	}
 
 	statements := map[string][]any{}
-	r.Hook = func(e dacsindex.Event) error {
+	r.Hook = func(e index.Event) error {
 		if e.Kind == "sql" {
 			statements[e.SQL] = e.Args
 		}
@@ -97,7 +97,7 @@ func dacsworkOfQueue(t *testing.T, by dacsfake.Agent, n int) (work []dacsindex.W
 
 	// The listing appears, with a deal. Four candidates at the head are unreadable.
 	r.Node.AnchorListing(dacsworkSeller, listing)
-	r.Node.AnchorDeal(dacsfake.Job{ID: "job", Buyer: dacsfake.NewAgent("buyer"), Seller: dacsworkSeller})
+	r.Node.AnchorDeal(fake.Job{ID: "job", Buyer: fake.NewAgent("buyer"), Seller: dacsworkSeller})
 	for _, row := range queue {
 		r.Node.Fail(row["locator"].(string), http.StatusServiceUnavailable)
 	}
@@ -107,7 +107,7 @@ func dacsworkOfQueue(t *testing.T, by dacsfake.Agent, n int) (work []dacsindex.W
 	for i := range 8 {
 		r.Node.Anchor(by.Owner, fmt.Sprint("late ", i), forged)
 	}
-	r.Node.Mention(dacsfake.Locator("missing"))
+	r.Node.Mention(fake.Locator("missing"))
 	r.Node.Anchor(by.Owner, "dacs1:listing:rejected", json.RawMessage(`[]`))
 	pass(16, "active")
 

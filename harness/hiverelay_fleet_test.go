@@ -23,7 +23,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/signeddir/signeddir/impl/relay"
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl/relay"
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/store/memstore"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -16,7 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/store/memstore"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // TestReadme runs the README's lines for selling and buying, against a relay on

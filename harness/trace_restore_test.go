@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/spin"
+	"github.com/signeddir/signeddir/internal/testkit/spin"
 	"github.com/signeddir/signeddir/model"
 )
 

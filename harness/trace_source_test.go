@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
-	"github.com/signeddir/signeddir/internal/spin"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+	"github.com/signeddir/signeddir/internal/testkit/spin"
 )
 
 var (

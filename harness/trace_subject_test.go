@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/store/memstore"
-	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )

@@ -15,9 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/store/memstore"
-	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/store/memstore"
-	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
 

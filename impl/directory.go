@@ -23,8 +23,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/store"
-	"github.com/signeddir/signeddir/internal/tuning"
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/signeddir/signeddir/internal/arena"
+	"github.com/signeddir/signeddir/internal/directory/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/internal/directory/store"
 )
 
 // Sweep deletes the expired records now. It changes no answer, and a background

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/signeddir/signeddir/internal/arena"
-	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/internal/directory/arena"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 

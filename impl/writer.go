@@ -5,7 +5,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -3,8 +3,8 @@ package spec
 import (
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
-	"github.com/signeddir/signeddir/internal/spin"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+	"github.com/signeddir/signeddir/internal/testkit/spin"
 )
 
 // Each search checks its claim and all of its model's assertions.

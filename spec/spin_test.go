@@ -3,8 +3,8 @@ package spec
 import (
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
-	"github.com/signeddir/signeddir/internal/spin"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+	"github.com/signeddir/signeddir/internal/testkit/spin"
 )
 
 // A search covers every state of a model within some bounds, and checks all of

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // TestProof runs the queries of each SMT file: G-2 and G-4 are inductive, and the

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/signeddir/signeddir/internal/dacsapi"
-	"github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacsreport"
+	"github.com/signeddir/signeddir/internal/dacs/api"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/dacs/report"
 )
 
 func demoCommand() *cobra.Command {
@@ -35,7 +35,7 @@ catalog and serve it until interrupted. The index lives in a temporary directory
 }
 
 func demo(ctx context.Context, listen string, once bool) error {
-	options, err := dacsapi.FromEnv(os.Getenv)
+	options, err := api.FromEnv(os.Getenv)
 	if err != nil {
 		return usageError{err}
 	}
@@ -48,15 +48,15 @@ func demo(ctx context.Context, listen string, once bool) error {
 	if err != nil {
 		return err
 	}
-	node, registrations := dacsfake.Demo()
+	node, registrations := fake.Demo()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return serveHTTP(ctx, nodeListener, node) })
 
-	cfg := dacsindex.Defaults()
+	cfg := index.Defaults()
 	cfg.Dir, cfg.RPC = dir, "http://"+nodeListener.Addr().String()
-	ix, err := dacsindex.Open(cfg)
+	ix, err := index.Open(cfg)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ Serving at http://%[1]s until you press Ctrl-C. Open that in a browser, or try:
   curl 'http://%[1]s/api/dacs/listings?q=weather'
   dacs-indexer verify --rpc %[2]s --data '%[3]s' %[4]s
 `, listener.Addr(), cfg.RPC, dir, catalog.Sellers[0].Deals[0].BuyerBundleRef)
-	ix.Run(ctx, func(_ dacsindex.Result, err error) {
+	ix.Run(ctx, func(_ index.Result, err error) {
 		if err != nil {
 			slog.Error("pass failed", "error", err)
 		}
@@ -95,7 +95,7 @@ Serving at http://%[1]s until you press Ctrl-C. Open that in a browser, or try:
 	return g.Wait()
 }
 
-func printCatalog(c *dacsindex.Catalog) error {
+func printCatalog(c *index.Catalog) error {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "SELLER\tLISTING\tPRICE\tSTATUS")
 	for _, s := range c.Sellers {
@@ -111,7 +111,7 @@ func printCatalog(c *dacsindex.Catalog) error {
 	for _, s := range c.Sellers {
 		for _, d := range s.Deals {
 			verdict := "verified"
-			if name := dacsreport.FirstFailure(d); name != "" {
+			if name := report.FirstFailure(d); name != "" {
 				verdict = "failed: " + name
 			}
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", s.DisplayName, d.JobID, d.BuyerBundleRef, verdict)

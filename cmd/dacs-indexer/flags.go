@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacsnode"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/dacs/node"
 )
 
 // flags holds those that several commands share.
@@ -40,7 +40,7 @@ func (f *flags) node() (string, error) {
 	if rpc == "" {
 		return "", usageError{errors.New("name the node with --rpc or DEMOS_RPC: there is no default")}
 	}
-	if _, err := dacsnode.New(rpc, nil); err != nil {
+	if _, err := node.New(rpc, nil); err != nil {
 		return "", usageError{err}
 	}
 	return rpc, nil
@@ -64,8 +64,8 @@ func (f *flags) checkNew(dir string) error {
 }
 
 // open opens the indexer that the flags and the environment describe.
-func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
-	cfg, err := dacsindex.FromEnv(os.Getenv)
+func (f *flags) open(ctx context.Context) (*index.Indexer, error) {
+	cfg, err := index.FromEnv(os.Getenv)
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -86,12 +86,12 @@ func (f *flags) open(ctx context.Context) (*dacsindex.Indexer, error) {
 		if err != nil {
 			return nil, err
 		}
-		if registrations, err = dacsindex.ParseRegistrations(file); err != nil {
+		if registrations, err = index.ParseRegistrations(file); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.registrations, err)
 		}
 	}
 
-	ix, err := dacsindex.Open(cfg)
+	ix, err := index.Open(cfg)
 	if err != nil {
 		return nil, err
 	}

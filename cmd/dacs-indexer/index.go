@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/signeddir/signeddir/internal/dacsindex"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 )
 
 // A proxy that passes node calls but not storage reads makes every program a
 // dead letter, in passes that all succeed.
 const nothingReadable = "no program could be read: check that the node's address serves /storage-program/, and if it did not, index again into a new directory"
 
-func readNothing(r dacsindex.Result) bool { return r.Observed == 0 && r.Failed >= 10 && r.Txs >= 10 }
+func readNothing(r index.Result) bool { return r.Observed == 0 && r.Failed >= 10 && r.Txs >= 10 }
 
 func indexCommand() *cobra.Command {
 	var f flags

@@ -13,8 +13,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/signeddir/signeddir/internal/dacsfake"
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"dacs-indexer": main}) }
@@ -26,7 +26,7 @@ func scripts(dir string, env ...string) testscript.Params {
 		Dir:  dir,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"node": nodeCmd, "status": statusCmd, "await": awaitCmd, "http": httpCmd},
 		Setup: func(e *testscript.Env) error {
-			node, registrations := dacsfake.Demo()
+			node, registrations := fake.Demo()
 			server := httptest.NewServer(node)
 			e.Defer(server.Close)
 			e.Values["node"] = node
@@ -49,14 +49,14 @@ func TestImportScript(t *testing.T) {
 // node down|up, node anchor OWNER NAME, node spoil LOCATOR, or node deal, which
 // anchors one whose text is hostile and sets $BUYER_COPY and $SELLER_COPY.
 func nodeCmd(ts *testscript.TestScript, _ bool, args []string) {
-	switch node := ts.Value("node").(*dacsfake.Node); args[0] {
+	switch node := ts.Value("node").(*fake.Node); args[0] {
 	case "anchor":
 		node.Anchor(args[1], args[2], nil)
 	case "spoil":
 		node.Overwrite(args[1], nil)
 	case "deal":
 		const hostile = "\x1b[2J\u009b\u202e\r\nforged\n"
-		job := dacsfake.Job{ID: hostile, Buyer: dacsfake.NewAgent("buyer"), Seller: dacsfake.NewAgent("seller")}
+		job := fake.Job{ID: hostile, Buyer: fake.NewAgent("buyer"), Seller: fake.NewAgent("seller")}
 		refs := node.AnchorDeal(job)
 		node.Anchor(job.Seller.Owner, "dacsx:delivery:"+job.ID, map[string]any{hostile: hostile})
 		node.Pad(2)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/signeddir/signeddir/internal/dacsnode"
+	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -26,21 +26,21 @@ and exits with 1: do not publish then, since that could make a duplicate.`,
 			if dacs.OwnerClaim(owner) == "" {
 				return usageError{fmt.Errorf("the owner %q does not end in 64 hex digits", owner)}
 			}
-			if n := dacsnode.Length(name); n < 1 || n > 512 {
+			if n := node.Length(name); n < 1 || n > 512 {
 				return usageError{errors.New("a program name is 1 to 512 characters")}
 			}
 			rpc, err := f.node()
 			if err != nil {
 				return err
 			}
-			node, err := dacsnode.New(rpc, nil)
+			client, err := node.New(rpc, nil)
 			if err != nil {
 				return err
 			}
-			switch locator, err := node.Resolve(ctx, owner, name); {
+			switch locator, err := client.Resolve(ctx, owner, name); {
 			case err == nil:
 				fmt.Println("present", locator)
-			case errors.Is(err, dacsnode.ErrAbsent):
+			case errors.Is(err, node.ErrAbsent):
 				fmt.Println("absent")
 			default:
 				fmt.Println("indeterminate")

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/signeddir/signeddir/internal/dacsapi"
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacspages"
+	"github.com/signeddir/signeddir/internal/dacs/api"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/dacs/pages"
 )
 
 const defaultListen = "127.0.0.1:3400"
@@ -28,7 +28,7 @@ func serveCommand() *cobra.Command {
 		Short: "Serve the pages and the API, with a pass at the start and at each interval",
 		Args:  arguments(),
 		RunE: action(func(ctx context.Context, _ []string) error {
-			options, err := dacsapi.FromEnv(os.Getenv)
+			options, err := api.FromEnv(os.Getenv)
 			if err != nil {
 				return usageError{err}
 			}
@@ -44,8 +44,8 @@ func serveCommand() *cobra.Command {
 			slog.Info("listening", "url", "http://"+listener.Addr().String())
 			g, ctx := errgroup.WithContext(ctx)
 			g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
-			logPass := dacsindex.LogTo(slog.Default())
-			ix.Run(ctx, func(r dacsindex.Result, err error) {
+			logPass := index.LogTo(slog.Default())
+			ix.Run(ctx, func(r index.Result, err error) {
 				if logPass(r, err); readNothing(r) {
 					slog.Warn(nothingReadable)
 				}
@@ -61,9 +61,9 @@ func serveCommand() *cobra.Command {
 }
 
 // routes returns all that serve and demo answer.
-func routes(ix *dacsindex.Indexer, options dacsapi.Options) http.Handler {
-	mux := dacsapi.New(ix, options)
-	dacspages.Mount(mux, ix, slog.Default())
+func routes(ix *index.Indexer, options api.Options) http.Handler {
+	mux := api.New(ix, options)
+	pages.Mount(mux, ix, slog.Default())
 	return mux
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/signeddir/signeddir/internal/dacsreport"
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/dacs/report"
+	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -40,7 +40,7 @@ The exit status is 0 only if the deal is verified.`,
 				return err
 			}
 			defer ix.Close()
-			r, err := dacsreport.Make(ctx, ix, dacsreport.Query{BundleRef: ref, Fresh: f.needsNode})
+			r, err := report.Make(ctx, ix, report.Query{BundleRef: ref, Fresh: f.needsNode})
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ The exit status is 0 only if the deal is verified.`,
 
 // printReport escapes every value, and starts each line with text of its own,
 // so that nothing from the chain can pass for a result.
-func printReport(w io.Writer, r dacsreport.Report) {
+func printReport(w io.Writer, r report.Report) {
 	line := func(label, value string) { fmt.Fprintf(w, "%-15s%s\n", label, printable.Cut(value, 400)) }
 	line("job", r.JobID)
 	line("buyer", r.Owners.Buyer)

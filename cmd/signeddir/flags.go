@@ -13,8 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/config"
-	"github.com/signeddir/signeddir/internal/display"
+	"github.com/signeddir/signeddir/internal/cli/config"
+	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
 )
 

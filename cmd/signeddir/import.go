@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/bulk"
-	"github.com/signeddir/signeddir/internal/config"
-	"github.com/signeddir/signeddir/internal/display"
+	"github.com/signeddir/signeddir/internal/cli/bulk"
+	"github.com/signeddir/signeddir/internal/cli/config"
+	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/config"
+	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/wire"
 )
 

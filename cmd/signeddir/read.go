@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/config"
-	"github.com/signeddir/signeddir/internal/display"
+	"github.com/signeddir/signeddir/internal/cli/config"
+	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/display"
+	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -21,7 +21,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/signeddir/signeddir/internal/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/impl/replica"
-	"github.com/signeddir/signeddir/internal/config"
-	"github.com/signeddir/signeddir/internal/logcap"
+	"github.com/signeddir/signeddir/internal/cli/config"
+	"github.com/signeddir/signeddir/internal/text/logcap"
 )
 
 type serveFlags struct {

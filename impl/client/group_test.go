@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
-	"github.com/signeddir/signeddir/internal/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
 	"github.com/signeddir/signeddir/wire"
 )
 

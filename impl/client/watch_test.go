@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl/client"
-	"github.com/signeddir/signeddir/internal/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -12,9 +12,9 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/signeddir/signeddir/internal/dacsapi"
-	"github.com/signeddir/signeddir/internal/dacsindex"
-	"github.com/signeddir/signeddir/internal/dacspages"
+	"github.com/signeddir/signeddir/internal/dacs/api"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/dacs/pages"
 )
 
 // Config describes an indexer.
@@ -33,7 +33,7 @@ type Config struct {
 
 // Indexer is safe for concurrent use.
 type Indexer struct {
-	ix      *dacsindex.Indexer
+	ix      *index.Indexer
 	handler http.Handler
 	log     *slog.Logger
 }
@@ -46,11 +46,11 @@ func Open(c Config) (*Indexer, error) {
 	if c.Log == nil {
 		c.Log = slog.Default()
 	}
-	cfg, err := dacsindex.FromEnv(c.Settings)
+	cfg, err := index.FromEnv(c.Settings)
 	if err != nil {
 		return nil, err
 	}
-	options, err := dacsapi.FromEnv(c.Settings)
+	options, err := api.FromEnv(c.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -61,12 +61,12 @@ func Open(c Config) (*Indexer, error) {
 		cfg.RPC = c.RPC
 	}
 	cfg.Transport, options.Log = c.Transport, c.Log
-	ix, err := dacsindex.Open(cfg)
+	ix, err := index.Open(cfg)
 	if err != nil {
 		return nil, err
 	}
-	mux := dacsapi.New(ix, options)
-	dacspages.Mount(mux, ix, c.Log)
+	mux := api.New(ix, options)
+	pages.Mount(mux, ix, c.Log)
 	return &Indexer{ix, mux, c.Log}, nil
 }
 
@@ -83,7 +83,7 @@ func (x *Indexer) Pass(ctx context.Context) (more bool, err error) {
 
 // Run makes a pass now and after each interval, and logs each, until ctx ends
 // or the indexer is closed.
-func (x *Indexer) Run(ctx context.Context) { x.ix.Run(ctx, dacsindex.LogTo(x.log)) }
+func (x *Indexer) Run(ctx context.Context) { x.ix.Run(ctx, index.LogTo(x.log)) }
 
 // Import loads the upstream indexer's directory.sqlite, which it does not
 // change, into an indexer that has made no pass. It is safe to repeat.

@@ -9,11 +9,11 @@ import (
 	"os"
 
 	"github.com/signeddir/signeddir/impl/dacs"
-	"github.com/signeddir/signeddir/internal/dacsfake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 )
 
 func Example() {
-	chain, _ := dacsfake.Demo()
+	chain, _ := fake.Demo()
 	node := httptest.NewServer(chain) // stands in for a Demos node
 	defer node.Close()
 	dir, err := os.MkdirTemp("", "dacs")

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
-	"github.com/signeddir/signeddir/internal/arena"
+	"github.com/signeddir/signeddir/internal/directory/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 

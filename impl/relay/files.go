@@ -1,7 +1,7 @@
 package relay
 
 import (
-	"github.com/signeddir/signeddir/internal/store"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 

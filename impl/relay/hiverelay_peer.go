@@ -13,7 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )

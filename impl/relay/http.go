@@ -14,7 +14,7 @@ import (
 	"github.com/munnerz/goautoneg"
 
 	"github.com/signeddir/signeddir/impl/internal/link"
-	"github.com/signeddir/signeddir/internal/textfile"
+	"github.com/signeddir/signeddir/internal/text/textfile"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/signeddir/signeddir/internal/printable"
-	"github.com/signeddir/signeddir/internal/textfile"
+	"github.com/signeddir/signeddir/internal/text/printable"
+	"github.com/signeddir/signeddir/internal/text/textfile"
 	"github.com/signeddir/signeddir/vectors"
 	"github.com/signeddir/signeddir/wire"
 )

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
 type junitSuite struct {

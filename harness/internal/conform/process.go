@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
 // A Subject answers one line of Annex A with another. After an error it is not

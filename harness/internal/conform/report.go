@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/signeddir/signeddir/internal/printable"
+	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
 // A Report is the outcomes of one run, in order.

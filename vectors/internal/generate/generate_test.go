@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/internal/need"
+	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )

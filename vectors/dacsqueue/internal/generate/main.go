@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	model "github.com/signeddir/signeddir/model/dacs"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	fake "github.com/signeddir/signeddir/internal/dacsfake"
+	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	model "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )

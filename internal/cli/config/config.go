@@ -1,0 +1,128 @@
+// Package config reads what users bring to the signeddir command: a relay's
+// configuration ([Load]), a key ([LoadKey]), records as JSON Lines
+// ([NewRecordReader]), and times typed as flags. Files may be UTF-8 or UTF-16,
+// with any line ending. Every error names its cause, and is safe to print.
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+
+	"github.com/signeddir/signeddir/internal/text/printable"
+	"github.com/signeddir/signeddir/internal/text/textfile"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// A Config is the signedDirectory object of a configuration file.
+type Config struct {
+	Settings          wire.Settings
+	Limits            wire.Limits
+	Peers             []string
+	TrustedProxies    []netip.Prefix
+	TrustedHiveRelays []wire.PublicKey
+	TrustedBridges    []wire.PublicKey
+}
+
+// Default is what an empty file says: the defaults, which are not enabled.
+func Default() Config {
+	return Config{Settings: wire.DefaultSettings(), Limits: wire.DefaultLimits()}
+}
+
+// Load is Parse of a file.
+func Load(path string) (Config, error) {
+	data, err := readFile(path, 4<<20)
+	var c Config
+	if err == nil {
+		c, err = Parse(data)
+	}
+	return c, inFile("config", path, err)
+}
+
+// Parse reads a configuration. It ignores other top-level keys, and refuses an
+// unknown key or an impossible value inside signedDirectory (SET-1).
+func Parse(data []byte) (Config, error) {
+	const section = "signedDirectory"
+	data = textfile.Decode(data)
+	if err := checkSyntax(data); err != nil {
+		return Config{}, err
+	}
+	top, err := members("the file", bytes.TrimSpace(data))
+	if err != nil {
+		return Config{}, err
+	}
+	c, seen := Default(), false
+	for _, m := range top {
+		if m.name != section {
+			continue
+		}
+		if seen {
+			return Config{}, errors.New(section + " is given twice")
+		}
+		if seen = true; string(m.value) != "null" {
+			if err := readObject(section, m.value, c.readers()); err != nil {
+				return Config{}, err
+			}
+		}
+	}
+	if err := c.Settings.Validate(); err != nil {
+		return Config{}, errors.New(section + "." + printable.Cut(err.Error(), 200))
+	}
+	if err := c.Limits.Validate(); err != nil {
+		return Config{}, fmt.Errorf("%s.limits.%w", section, err)
+	}
+	return c, nil
+}
+
+func (c *Config) readers() map[string]reader {
+	r := fieldReaders(&c.Settings)
+	r["limits"] = func(name string, value json.RawMessage) error {
+		return readObject(name, value, fieldReaders(&c.Limits))
+	}
+	r["peers"] = listReader(&c.Peers, "a relay's base URL, such as \"https://relay.example\"", parsePeer)
+	r["trustedProxies"] = listReader(&c.TrustedProxies, `an address or a prefix, such as "10.0.0.0/8"`, parseProxy)
+	r["trustedHiveRelays"] = listReader(&c.TrustedHiveRelays, "a key of 64 hex digits", parsePublicKey)
+	r["trustedBridges"] = listReader(&c.TrustedBridges, "a key of 64 hex digits", parsePublicKey)
+	return r
+}
+
+func parsePublicKey(text string) (wire.PublicKey, bool) {
+	key, err := wire.ParsePublicKey(text)
+	return key, err == nil
+}
+
+// fieldReaders returns a reader for each field of a struct, by its JSON name.
+func fieldReaders(pointer any) map[string]reader {
+	r := map[string]reader{}
+	for field, value := range reflect.ValueOf(pointer).Elem().Fields() {
+		r[field.Tag.Get("json")] = scalarReader(value.Addr().Interface())
+	}
+	return r
+}
+
+// parsePeer looks only at the scheme: whoever dials checks the rest.
+func parsePeer(text string) (string, bool) {
+	scheme, rest, _ := strings.Cut(text, "://")
+	switch strings.ToLower(scheme) {
+	case "http", "https", "ws", "wss":
+		return text, rest != ""
+	}
+	return "", false
+}
+
+// parseProxy unmaps IPv4-mapped addresses, as the relay does with its clients'.
+func parseProxy(text string) (netip.Prefix, bool) {
+	if a, err := netip.ParseAddr(text); err == nil {
+		a = a.Unmap()
+		return netip.PrefixFrom(a, a.BitLen()), true
+	}
+	p, err := netip.ParsePrefix(text)
+	if err == nil && p.Addr().Is4In6() && p.Bits() >= 96 {
+		p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
+	}
+	return p.Masked(), err == nil
+}

@@ -1,0 +1,166 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/wire/dacs"
+)
+
+func (s *server) listings(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.ix.Catalog(r.Context())
+	if err != nil {
+		return err
+	}
+	page, err := Search(c, r.URL.Query())
+	if err != nil {
+		return err
+	}
+	return replyCacheable(w, r, c.GeneratedAt, page)
+}
+
+func (s *server) listing(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.ix.Catalog(r.Context())
+	if err != nil {
+		return err
+	}
+	id, version, claim := r.PathValue("id"), r.PathValue("version"), strings.TrimSpace(r.URL.Query().Get("seller"))
+	sellers := c.Sellers
+	if claim != "" {
+		one, _ := c.Seller(claim)
+		sellers = []index.Seller{one}
+	}
+	for _, seller := range sellers {
+		for _, l := range seller.Listings {
+			if l.ListingID != id || strconv.FormatInt(l.Version, 10) != version {
+				continue
+			}
+			signed := s.ix.Read(r.Context(), l.Anchor.Locator)
+			if signed == nil {
+				return refuse(http.StatusBadGateway, "the listing cannot be read from the node")
+			}
+			if v, err := dacs.VerifyListing(signed); err != nil || v.Hash != l.ContentHash {
+				return refuse(http.StatusBadGateway, "the node no longer holds the listing that was indexed")
+			}
+			return replyCacheable(w, r, c.GeneratedAt, signed)
+		}
+	}
+	return refuse(http.StatusNotFound, "no such listing")
+}
+
+func (s *server) seller(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.ix.Catalog(r.Context())
+	if err != nil {
+		return err
+	}
+	seller, ok := c.Seller(r.PathValue("claim"))
+	if !ok {
+		return refuse(http.StatusNotFound, "no such seller")
+	}
+	var identity any = seller.Identity
+	if seller.Identity == nil {
+		identity = members{
+			"profile": dacs.ProfileLegacy, "primaryClaim": seller.Claim, "assurance": "signing-key-only", "identityLinks": []any{},
+			"limitation": "No listing of this seller presents an identity, so only its signing key is known.",
+		}
+	}
+	return replyCacheable(w, r, c.GeneratedAt, members{"listings": seller.Listings, "identity": identity, "deals": seller.Deals})
+}
+
+func (s *server) bundles(w http.ResponseWriter, r *http.Request) error {
+	jobID := r.PathValue("jobId")
+	if node.Length(jobID) > 160 {
+		return refuse(http.StatusBadRequest, "a jobId is at most 160 characters")
+	}
+	given := strings.TrimSpace(r.URL.Query().Get("signer"))
+	signer, ok := dacs.ParseClaim(given)
+	if given != "" && !ok {
+		return refuse(http.StatusBadRequest, "signer must be did:demos:agent: and 64 lowercase hex digits")
+	}
+	// Strangers decide how long this answer is, so it is never held whole.
+	body, begun, separator := []byte(`{"bindings":[`), false, ""
+	for page, err := range s.ix.BindingPages(r.Context(), jobID, signer) {
+		if err != nil && begun {
+			panic(http.ErrAbortHandler) // the one way left to say that it is incomplete
+		} else if err != nil {
+			return err
+		}
+		for _, binding := range page {
+			body, separator = append(append(body, separator...), binding...), ","
+		}
+		if _, err := w.Write(body); err != nil {
+			return nil // a client that has gone needs no answer
+		}
+		body, begun = body[:0], true
+	}
+	_, _ = w.Write([]byte("]}"))
+	return nil
+}
+
+func (s *server) artifact(w http.ResponseWriter, r *http.Request) error {
+	q := r.URL.Query()
+	if ref := strings.TrimSpace(q.Get("ref")); ref != "" {
+		return reply(w, http.StatusOK, members{"ref": ref, "value": s.ix.Read(r.Context(), ref)})
+	}
+	owner, name := strings.TrimSpace(q.Get("owner")), q.Get("name")
+	if owner == "" || name == "" {
+		return refuse(http.StatusBadRequest, "give ref, or both owner and name")
+	}
+	ref, value, _, err := s.ix.ReadNamed(r.Context(), owner, name)
+	if errors.Is(err, index.ErrDuplicate) {
+		return refuse(http.StatusConflict, "%v", err)
+	} else if err != nil && !errors.Is(err, index.ErrNoNode) {
+		return err
+	}
+	return reply(w, http.StatusOK, members{"ref": ref, "value": value})
+}
+
+func (s *server) dealOwners(w http.ResponseWriter, r *http.Request) error {
+	q := r.URL.Query()
+	jobID := strings.TrimSpace(q.Get("jobId"))
+	if jobID == "" {
+		return refuse(http.StatusBadRequest, "jobId is required")
+	}
+	d, ok, err := s.ix.DealOwners(r.Context(), jobID, strings.TrimSpace(q.Get("bundleRef")))
+	if err != nil {
+		return err
+	}
+	if !ok {
+		return reply(w, http.StatusOK, members{"owners": nil, "buyerBundleRef": nil})
+	}
+	answer := members{"owners": d.Owners, "buyerBundleRef": d.BuyerBundleRef, "sellerBundleRef": nil}
+	if d.SellerBundleRef != "" {
+		answer["sellerBundleRef"] = d.SellerBundleRef
+	}
+	return reply(w, http.StatusOK, answer)
+}
+
+func (s *server) status(w http.ResponseWriter, r *http.Request) error {
+	q := r.URL.Query()
+	limit, err := integer(q, "deadLetterLimit", 20, 1, 100)
+	if err != nil {
+		return err
+	}
+	locator := strings.TrimSpace(q.Get("locator"))
+	if locator != "" && !dacs.IsLocator(locator) {
+		return refuse(http.StatusBadRequest, "locator must be stor- and 40 lowercase hex digits")
+	}
+	status, err := s.ix.Status(r.Context(), locator, limit)
+	if err != nil {
+		return err
+	}
+	return reply(w, http.StatusOK, status)
+}
+
+func (s *server) health(w http.ResponseWriter, r *http.Request) error {
+	c, err := s.ix.Catalog(r.Context())
+	if err != nil {
+		s.Log.Error("health check failed", "error", err)
+		return reply(w, http.StatusServiceUnavailable, members{"ok": false, "error": "the catalog cannot be read"})
+	}
+	return reply(w, http.StatusOK, members{"ok": true, "catalogGeneratedAt": c.GeneratedAt})
+}

@@ -1,0 +1,210 @@
+package index
+
+import (
+	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/wire/dacs"
+)
+
+// plan lists what the next catalog may hold, in catalog order.
+type plan struct {
+	sellers  []Seller
+	byClaim  map[string]int // the index in sellers
+	locators []string       // of listings, without repeats
+	claims   map[string][]listingClaim
+	nClaims  int
+	deals    []Deal
+}
+
+// listingClaim is a record's claim to the listing at some locator.
+type listingClaim struct {
+	record   string
+	position int
+}
+
+func (pl *plan) addSeller(s Seller) {
+	pl.byClaim[s.Claim] = len(pl.sellers)
+	pl.sellers = append(pl.sellers, s)
+}
+
+func (pl *plan) discover(claim string) {
+	if _, known := pl.byClaim[claim]; !known {
+		pl.addSeller(Seller{Claim: claim, DisplayName: "agent " + claim[max(0, len(claim)-8):], Discovered: true})
+	}
+}
+
+func (pl *plan) addListing(record, locator string) {
+	if pl.claims[locator] == nil {
+		pl.locators = append(pl.locators, locator)
+	}
+	for _, c := range pl.claims[locator] {
+		if c.record == record {
+			return
+		}
+	}
+	pl.nClaims++
+	pl.claims[locator] = append(pl.claims[locator], listingClaim{record, pl.nClaims})
+}
+
+func (p *pass) buildCatalog(registrations []string) {
+	pl := &plan{byClaim: map[string]int{}, claims: map[string][]listingClaim{}}
+	declared := p.planRegistered(pl, registrations)
+	var locator, owner string
+	p.t.each(into{&locator, &owner}, func() {
+		if claim := dacs.OwnerClaim(owner); claim != "" {
+			pl.discover(claim)
+			pl.addListing(claim, locator)
+		}
+	}, `SELECT locator, coalesce(owner, '') FROM artifacts INDEXED BY artifacts_listings WHERE kind = 'listing' ORDER BY seen, locator`)
+	pl.addDeals(declared, p.scanDeals())
+
+	p.examineQueues(p.catalogListings(pl))
+	p.catalogDeals(pl.deals)
+
+	p.t.exec(`DELETE FROM catalog_sellers`)
+	for position, s := range pl.sellers {
+		p.t.storeSeller(position, s)
+	}
+	p.t.exec(`DELETE FROM catalog_listings WHERE generation <= ?`, p.state.generation)
+	p.t.exec(`DELETE FROM catalog_deals WHERE generation <= ?`, p.state.generation)
+	p.state.generation++
+	p.state.generatedAt = p.cfg.Now().UnixMilli()
+	p.result.Sellers = len(pl.sellers)
+}
+
+func (t *txn) storeSeller(position int, s Seller) int64 {
+	return t.exec(`INSERT OR IGNORE INTO catalog_sellers VALUES (?, ?, ?, ?, ?)`, position, s.Claim, s.DisplayName, s.Discovered, s.OwnerRegistered)
+}
+
+// planRegistered adds the registered sellers and their anchors, stores their
+// bindings, and returns the deals that they declare.
+func (p *pass) planRegistered(pl *plan, registrations []string) (declared []Deal) {
+	type checked struct {
+		dacs.Registration
+		valid, signed bool
+		bindings      []storedBinding
+	}
+	inOrder(p, registrations, func(stored string) (c checked) {
+		v, _ := dacs.Parse([]byte(stored))
+		// This counts the bindings before any of them is verified.
+		g, err := dacs.ParseRegistration(object(v))
+		if err != nil {
+			return c
+		}
+		c = checked{Registration: g, valid: true, signed: g.OwnerSigned()}
+		p.count(Work{Bindings: int64(len(g.Bindings))})
+		for _, o := range g.Bindings {
+			if b, err := checkBinding(o); err == nil {
+				c.bindings = append(c.bindings, b)
+			}
+		}
+		return c
+	}, func(_ string, c checked) {
+		if !c.valid {
+			p.result.OmittedSellers++
+			return
+		}
+		pl.addSeller(Seller{Claim: c.Claim, DisplayName: c.DisplayName, OwnerRegistered: c.signed})
+		for _, locator := range c.Anchors {
+			pl.addListing(c.Claim, locator)
+		}
+		for _, d := range c.Deals {
+			declared = append(declared, Deal{Deal: d, Record: c.Claim})
+		}
+		p.result.OmittedBindings += len(c.Bindings) - len(c.bindings)
+		for _, b := range c.bindings {
+			p.t.storeBinding(b, p.cfg.BindingsPerSigner)
+		}
+	})
+	return declared
+}
+
+// addDeals merges declared and scanned deals. Where a record has both for one
+// key, the declared one stands only if the owner signed the registration, since
+// anyone can write an unsigned one.
+func (pl *plan) addDeals(declared []Deal, scanned []dacs.Deal) {
+	type key struct{ record, buyer, jobID string }
+	onChain, overridden := map[key]bool{}, map[key]bool{}
+	for _, d := range scanned {
+		onChain[key{d.Owners.Seller, d.Owners.Buyer, d.JobID}] = true
+	}
+	for _, d := range declared {
+		if k := (key{d.Record, d.Owners.Buyer, d.JobID}); pl.sellers[pl.byClaim[d.Record]].OwnerRegistered || !onChain[k] {
+			pl.deals, overridden[k] = append(pl.deals, d), true
+		}
+	}
+	for _, d := range scanned {
+		if seller := d.Owners.Seller; seller != "" && !overridden[key{seller, d.Owners.Buyer, d.JobID}] {
+			pl.discover(seller)
+			pl.deals = append(pl.deals, Deal{Deal: d, SellerFromAgreement: seller, Record: seller})
+		}
+	}
+}
+
+// listingRead is a listing as just read from the node.
+type listingRead struct {
+	Listing
+	verified           dacs.Listing
+	owner              string
+	valid, unavailable bool
+}
+
+func (p *pass) readListing(locator string) listingRead {
+	program, code := p.read(locator)
+	if program.Data == nil {
+		return listingRead{unavailable: code == node.Unavailable}
+	}
+	p.count(Work{Listings: 1})
+	l, err := dacs.VerifyListing(program.Data)
+	if err != nil {
+		return listingRead{}
+	}
+	return listingRead{Listing: summarize(program.Data, l, locator, p.now), verified: l, owner: program.Owner, valid: true}
+}
+
+// catalogListings reads each listing once, however many records claim it, and
+// writes it to the record of its seller. It returns those that it wrote.
+func (p *pass) catalogListings(pl *plan) (written []dacs.Listing) {
+	inOrder(p, pl.locators, p.readListing, func(locator string, r listingRead) {
+		var last []Listing
+		if r.unavailable {
+			last = p.t.catalogListings(`generation = ? AND locator = ?`, p.state.generation, locator)
+		}
+		for _, c := range pl.claims[locator] {
+			var l Listing
+			switch {
+			case r.valid && p.belongs(r, locator, c.record):
+				l = r.Listing
+			case len(last) == 1 && last[0].Seller.Claim == c.record:
+				l = last[0]
+			default:
+				continue
+			}
+			if l.notAfter != nil && *l.notAfter < float64(p.now) {
+				continue
+			}
+			p.t.storeListing(p.state.generation+1, c.position, l)
+			// Without its signer, which an import may lack, valid markers would be rejected.
+			if l.signer != "" {
+				written = append(written, l.identify())
+			}
+		}
+	})
+	return written
+}
+
+// belongs reports whether a listing may stand in a record, and notes why not.
+func (p *pass) belongs(r listingRead, locator, record string) bool {
+	var reason string
+	switch {
+	case r.verified.Seller != record:
+		reason = "SELLER_CLAIM_BINDING"
+	case r.owner != dacs.CanonOwner(record):
+		reason = "OWNER_CLAIM_BINDING"
+	default:
+		p.t.exec(`DELETE FROM listing_rejections WHERE locator = ? AND registration_claim = ?`, locator, record)
+		return true
+	}
+	p.t.exec(`INSERT INTO listing_rejections VALUES (?1, ?2, ?3, 1, ?4, ?4)
+		ON CONFLICT DO UPDATE SET reason_code = ?3, occurrences = occurrences + 1, last_seen_at = ?4`, locator, record, reason, p.now)
+	return false
+}

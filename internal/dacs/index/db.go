@@ -1,0 +1,254 @@
+package index
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	_ "modernc.org/sqlite" // the driver
+)
+
+const (
+	// formatVersion is kept in each file's user_version.
+	formatVersion = 1
+	// applicationID, "DACS" in ASCII, tells our files from other SQLite files.
+	applicationID = 0x44414353
+)
+
+//go:embed index.sql
+var indexSchema string
+
+func openSQLite(path string, pragmas ...string) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{"_pragma": pragmas}.Encode()}
+	return sql.Open("sqlite", u.String())
+}
+
+// openStore opens one of our files, and gives a new one its schema.
+func openStore(path, schema, synchronous string) (*sql.DB, error) {
+	db, err := openSQLite(path, "busy_timeout(30000)", "synchronous("+synchronous+")", "journal_size_limit(16777216)")
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(4)
+	var version, application, objects int
+	err = db.QueryRow(`SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id`).
+		Scan(&version, &application, &objects)
+	switch {
+	case err != nil:
+	case objects == 0:
+		_, err = db.Exec(fmt.Sprintf("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; %s; PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+			schema, applicationID, formatVersion))
+	case application != applicationID:
+		err = errors.New("not a database of this indexer")
+	case version != formatVersion:
+		err = fmt.Errorf("its format is %d, and this release reads format %d: use a later release", version, formatVersion)
+	}
+	if err != nil {
+		db.Close()
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return db, nil
+}
+
+// txn is a transaction that remembers its first error and then does nothing,
+// so that rules read without error handling between their lines. Whatever was
+// decided after a failure is rolled back. It belongs to one goroutine.
+type txn struct {
+	ctx      context.Context
+	conn     *sql.Conn
+	hook     func(Event) error
+	work     *Work
+	prepared map[string]*sql.Stmt
+	err      error
+
+	writesIndex bool
+}
+
+// view runs fn on one snapshot of db.
+func view(ctx context.Context, db *sql.DB, fn func(*txn)) error {
+	return (&txn{ctx: ctx, work: new(Work)}).run(db, "BEGIN", fn)
+}
+
+// update runs fn and commits, unless something failed.
+func (ix *Indexer) update(ctx context.Context, db *sql.DB, work *Work, fn func(*txn)) error {
+	return (&txn{ctx: ctx, hook: ix.cfg.Hook, work: work, writesIndex: db == ix.index}).run(db, "BEGIN IMMEDIATE", fn)
+}
+
+// Statements are short, so they run uninterrupted, and t.ctx is checked between.
+var uninterrupted = context.Background()
+
+func (t *txn) run(db *sql.DB, begin string, fn func(*txn)) (err error) {
+	if t.conn, err = db.Conn(t.ctx); err != nil {
+		return err
+	}
+	defer t.conn.Close()
+	if t.writesIndex {
+		// A scan writes all over the index, and a small cache would spill the same
+		// pages again and again. Readers are many, and keep the small one.
+		begin = "PRAGMA cache_size = -32768; " + begin
+		defer func() { _, _ = t.conn.ExecContext(uninterrupted, "PRAGMA cache_size = -2000") }()
+	}
+	if _, err := t.conn.ExecContext(uninterrupted, begin); err != nil {
+		return err
+	}
+	t.prepared = map[string]*sql.Stmt{}
+	committed := false
+	defer func() {
+		for _, stmt := range t.prepared {
+			stmt.Close()
+		}
+		if !committed {
+			// This fails only if SQLite has rolled back already.
+			_, _ = t.conn.ExecContext(uninterrupted, "ROLLBACK")
+		}
+	}()
+	if fn(t); !t.event(Event{Kind: "commit"}) {
+		return t.err
+	}
+	if _, err := t.conn.ExecContext(uninterrupted, "COMMIT"); err != nil {
+		return err
+	}
+	if committed = true; t.hook != nil {
+		return t.hook(Event{Kind: "committed"})
+	}
+	return nil
+}
+
+// fail records err, if it is the first. It reports whether all is well.
+func (t *txn) fail(err error) bool {
+	if t.err == nil {
+		t.err = err
+	}
+	return t.err == nil
+}
+
+func (t *txn) ok() bool { return t.fail(t.ctx.Err()) }
+
+func (t *txn) event(e Event) bool { return t.ok() && (t.hook == nil || t.fail(t.hook(e))) }
+
+func (t *txn) prepare(query string, args []any) *sql.Stmt {
+	if !t.event(Event{Kind: "sql", SQL: query, Args: args}) {
+		return nil
+	}
+	t.work.Statements++
+	if t.prepared[query] == nil {
+		stmt, err := t.conn.PrepareContext(uninterrupted, query)
+		if !t.fail(err) {
+			return nil
+		}
+		t.prepared[query] = stmt
+	}
+	return t.prepared[query]
+}
+
+// exec returns the number of rows changed.
+func (t *txn) exec(query string, args ...any) int64 {
+	stmt := t.prepare(query, args)
+	if stmt == nil {
+		return 0
+	}
+	result, err := stmt.ExecContext(uninterrupted, args...)
+	if !t.fail(err) {
+		return 0
+	}
+	n, err := result.RowsAffected()
+	t.fail(err)
+	t.work.Rows += n
+	return n
+}
+
+// into lists the destinations of a row's columns.
+type into []any
+
+// each scans every row into dest, and calls fn after each.
+func (t *txn) each(dest into, fn func(), query string, args ...any) {
+	stmt := t.prepare(query, args)
+	if stmt == nil {
+		return
+	}
+	rows, err := stmt.QueryContext(uninterrupted, args...)
+	if !t.fail(err) {
+		return
+	}
+	defer rows.Close()
+	for rows.Next() && t.fail(rows.Scan(dest...)) {
+		t.work.Rows++
+		fn()
+	}
+	t.fail(rows.Err())
+}
+
+// get scans a query's one row, and reports whether there was one.
+func (t *txn) get(dest into, query string, args ...any) (found bool) {
+	t.each(dest, func() { found = true }, query, args...)
+	return found
+}
+
+// texts returns the one column of a query.
+func (t *txn) texts(query string, args ...any) (all []string) {
+	var s string
+	t.each(into{&s}, func() { all = append(all, s) }, query, args...)
+	return all
+}
+
+func (t *txn) marshal(v any) string {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	t.fail(e.Encode(v))
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+func (t *txn) unmarshal(text string, v any) { t.fail(json.Unmarshal([]byte(text), v)) }
+
+// nullable stores an empty string as null.
+func nullable(s string) any {
+	if s == "" {
+		return nil
+	}
+	return s
+}
+
+// state is the one row of the table of that name.
+type state struct {
+	cursor, seen, generation, generatedAt    int64
+	chainTip, cursorAdvancedAt, replayCursor *int64
+	scanVersion                              int
+	behind, migrating                        bool
+	imported                                 string
+}
+
+// scanVersion is the upstream schema whose rules a completed scan follows.
+const scanVersion = 10
+
+func (t *txn) state() (s state) {
+	t.get(into{&s.cursor, &s.chainTip, &s.cursorAdvancedAt, &s.behind, &s.scanVersion, &s.replayCursor, &s.seen, &s.generation, &s.generatedAt, &s.imported, &s.migrating},
+		`SELECT cursor, chain_tip, cursor_advanced_at, behind, scan_version, replay_cursor, seen, generation, generated_at, imported, migrating FROM state`)
+	return s
+}
+
+func (t *txn) saveState(s state) {
+	t.exec(`UPDATE state SET cursor = ?, chain_tip = ?, cursor_advanced_at = ?, behind = ?, scan_version = ?, replay_cursor = ?,
+		seen = ?, generation = ?, generated_at = ?, imported = ?, migrating = ?`,
+		s.cursor, s.chainTip, s.cursorAdvancedAt, s.behind, s.scanVersion, s.replayCursor, s.seen, s.generation, s.generatedAt, s.imported, s.migrating)
+}
+
+// position returns the transaction after which scanning goes on.
+func (s state) position() int64 {
+	if s.replayCursor != nil {
+		return *s.replayCursor
+	}
+	return s.cursor
+}

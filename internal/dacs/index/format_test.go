@@ -1,0 +1,106 @@
+package index_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+)
+
+var writeFixture = flag.String("write-fixture", "", "write a fixture of the current format to this new folder")
+
+var storeFiles = []string{"index.sqlite", "registrations.sqlite"}
+
+// answers returns what a store holds, as users see it.
+func answers(r *dacsrig.Rig) object {
+	all := object{}
+	paths := []string{"/api/dacs/listings", "/api/dacs/bundles/job", "/api/dacs/deal-owners?jobId=job", "/api/dacs/sellers/" + seller.Claim}
+	for _, path := range paths {
+		_, all[path] = r.Get(path)
+	}
+	return all
+}
+
+// fixtureChain has one of each thing that a store remembers.
+func fixtureChain(r *dacsrig.Rig) (markerAt string) {
+	r.Node.AnchorListing(seller, listing)
+	r.Node.AnchorListing(seller, seller.LegacyListing("legacy"))
+	anchorMany(r, seller, forged, 1)
+	r.Node.AnchorDeal(job)
+	anchorMany(r, stranger, junk, 1)
+	return anchorMany(r, seller, marker, 1)[0]
+}
+
+func TestWriteFixture(t *testing.T) {
+	if *writeFixture == "" {
+		t.Skip("needs -write-fixture, when the format changes")
+	}
+	r := newRig(t)
+	fixtureChain(r)
+	r.Merge(seller.SignRegistration(seller.Registration(), 0))
+	r.Pass()
+	err := os.Mkdir(*writeFixture, 0o755)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(*writeFixture, "answers.json"), must(json.Marshal(answers(r))), 0o644)
+	}
+	if err = errors.Join(err, r.Indexer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range storeFiles {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		must(w.Write(must(os.ReadFile(filepath.Join(r.Config.Dir, name)))))
+		if err := errors.Join(w.Close(), os.WriteFile(filepath.Join(*writeFixture, name+".gz"), packed.Bytes(), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func unpackFixture(t *testing.T) (dir string) {
+	dir = t.TempDir()
+	for _, name := range storeFiles {
+		packed := must(os.ReadFile("testdata/format1/" + name + ".gz"))
+		if err := os.WriteFile(filepath.Join(dir, name), must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed))))), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func TestFormat1Opens(t *testing.T) {
+	var want object
+	if err := json.Unmarshal(must(os.ReadFile("testdata/format1/answers.json")), &want); err != nil {
+		t.Fatal(err)
+	}
+	r := dacsrig.New(t, unpackFixture(t))
+	equal(t, "answers", answers(r), want)
+	equal(t, "queue and retries", []int{len(r.Inspect().Queue), len(r.Inspect().Retries)}, []int{2, 1})
+
+	r.Node.Fail(fixtureChain(r), 404) // so that only the store knows of the revocation
+	equal(t, "transactions read again", r.Pass().Txs, 2)
+	equal(t, "answers after a pass", answers(r), want)
+	equal(t, "ownerRegistered", r.Seller(seller).OwnerRegistered, true)
+}
+
+func TestForeignFormatsAreRefused(t *testing.T) {
+	for pragma, want := range map[string]string{"user_version = 2": "use a later release", "application_id = 0": "not a database of this indexer"} {
+		cfg := index.Defaults()
+		cfg.Dir = unpackFixture(t)
+		db := must(sql.Open("sqlite", filepath.Join(cfg.Dir, "index.sqlite")))
+		must(db.Exec("PRAGMA " + pragma))
+		db.Close()
+		if _, err := index.Open(cfg); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: error %v, want %q", pragma, err, want)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package index_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+)
+
+func reference[T any](t *testing.T, name string) (v T) {
+	t.Helper()
+	if err := json.Unmarshal(must(os.ReadFile(need.Shared(t, "dacs/data/"+name))), &v); err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+// recordedChain returns a rig with the default settings on the recorded chain.
+func recordedChain(t *testing.T, changes ...func(*config)) (r *dacsrig.Rig, registration object) {
+	t.Helper()
+	chain := reference[struct {
+		Registrations []object
+		Transactions  []json.RawMessage
+		Storage       map[string]struct {
+			Status int
+			Body   json.RawMessage
+		}
+	}](t, "generated/chain.json")
+	r = dacsrig.New(t, t.TempDir(), append(changes, func(c *config) { c.FinalityDepth = index.Defaults().FinalityDepth })...)
+	for i, tx := range slices.Backward(chain.Transactions) {
+		r.Node.AppendRaw(int64(len(chain.Transactions)-i), string(tx))
+	}
+	for locator, reply := range chain.Storage {
+		r.Node.Reply(locator, reply.Status, string(reply.Body))
+	}
+	return r, chain.Registrations[0]
+}
+
+var (
+	// volatile members must be present, but may differ from upstream's: clock
+	// values, message texts, and one that needs the evidence graph.
+	volatile = []string{"catalogObservedAt", "verifiedAt", "generatedAt", "cursorAdvancedAt", "secondsSinceCursorAdvanced",
+		"firstSeenAt", "lastSeenAt", "started_at", "finished_at", "message", "error", "reputationEligible"}
+	// unbuilt members belong to features that this indexer lacks.
+	unbuilt = []string{"reputation", "reputationHint", "inspection", "agreementPrice", "cancellationNeutral", "ratings", "settlementTxIds"}
+)
+
+// blur removes from an answer what may differ. Deals and dead letters are sets.
+func blur(v any, upstream bool) any {
+	switch v := v.(type) {
+	case object:
+		for name, member := range v {
+			switch {
+			case upstream && (slices.Contains(unbuilt, name) || name == "category" && v["jobId"] != nil):
+				delete(v, name)
+			case slices.Contains(volatile, name):
+				v[name] = fmt.Sprintf("%T", member)
+			default:
+				blur(member, upstream)
+			}
+			if name == "deals" || name == "items" {
+				key := func(item any) string { return fmt.Sprint(item.(object)["jobId"], item.(object)["locator"]) }
+				slices.SortFunc(member.([]any), func(a, b any) int { return cmp.Compare(key(a), key(b)) })
+			}
+		}
+	case []any:
+		for _, item := range v {
+			blur(item, upstream)
+		}
+	}
+	return v
+}
+
+// answersLikeUpstream leaves out the status unless tidyStatus is given.
+func answersLikeUpstream(t *testing.T, r *dacsrig.Rig, tidyStatus func(object)) {
+	t.Helper()
+	answers := reference[map[string]struct {
+		Status int
+		Body   object
+	}](t, "generated/chain-api-responses.json")
+	equal(t, "recorded answers", len(answers), 10)
+	for path, want := range answers {
+		status, body := r.Get(path)
+		if path == "/api/dacs/status" {
+			if tidyStatus == nil {
+				continue
+			}
+			tidyStatus(body)
+		}
+		equal(t, path, status, want.Status)
+		equal(t, path, blur(body, false), blur(want.Body, true))
+	}
+}
+
+func TestRecordedChain(t *testing.T) {
+	r, registration := recordedChain(t)
+	r.Merge(registration)
+	cursor := r.Pass().Cursor
+	answersLikeUpstream(t, r, func(object) {})
+
+	artifacts, listings, deals := object{}, object{}, object{}
+	pick := func(o object, names ...string) object {
+		picked := object{}
+		for _, name := range names {
+			if v, ok := o[name]; ok {
+				picked[name] = v
+			}
+		}
+		return picked
+	}
+	for _, row := range r.Dump()["artifacts"] {
+		artifacts[row["locator"].(string)] = pick(row, "kind", "status", "error_code", "content_hash")
+	}
+	_, record := r.Get("/api/dacs/sellers/" + registration["primaryClaim"].(string))
+	for _, l := range record["listings"].([]any) {
+		listings[l.(object)["listingId"].(string)] = pick(l.(object), "contentHash", "status", "revocationBinding")
+	}
+	for _, d := range record["deals"].([]any) {
+		deals[d.(object)["jobId"].(string)] = pick(d.(object), "owners", "buyerBundleRef", "sellerBundleRef", "signatureVerified", "refsVerified")
+		equal(t, "reputationEligible", d.(object)["reputationEligible"], false)
+	}
+	equal(t, "index", object{"cursor": float64(cursor), "artifacts": artifacts, "listings": listings, "deals": deals},
+		reference[object](t, "expected.json")["generated/chain.json"])
+	equal(t, "ownerRegistered", r.Catalog().Sellers[0].OwnerRegistered, true)
+}
+
+func TestRecordedListing(t *testing.T) {
+	const name = "real/storage-read-reviewbot-listing.json"
+	want := reference[object](t, "expected.json")[name].(object)
+	locator := want["legacyDerivedAddress"].(string)
+	r := newRig(t)
+	r.Node.Reply(locator, 200, string(reference[json.RawMessage](t, name)))
+	r.Node.Mention(locator)
+	r.Merge(reference[[]object](t, "real/registrations-reviewbot.json")[0])
+	r.Pass()
+	s := r.Catalog().Sellers[0]
+	equal(t, "kind", r.Dump()["artifacts"][0]["kind"], want["kind"])
+	equal(t, "hash", s.Listings[0].ContentHash, want["contentHash"])
+	equal(t, "declared deals, whose bundles are not recorded", []bool{s.Deals[0].SignatureVerified, s.Deals[1].SignatureVerified}, []bool{false, false})
+}

@@ -1,0 +1,39 @@
+// Package tuning is what an impl.Option sets. Users reach a few of the fields
+// through impl's With functions; the project's own tests and commands write
+// options for the rest.
+package tuning
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// Options come to an impl.Option with their defaults filled in.
+type Options struct {
+	Clock        func() time.Time
+	Logger       *slog.Logger
+	MaxSources   int64
+	MaxPageBytes int64
+
+	// OpenStore is store.Open. Replace it for a store in memory, or wrap it for
+	// one that fails.
+	OpenStore func(dir string, log *slog.Logger) (store.Store, error)
+	// Verify is wire.Verify. Wrap it to count signature checks.
+	Verify func(wire.PublicKey, wire.Digest, [64]byte) bool
+	// SweepInterval is the time between rounds of background work: sweeping,
+	// retrying a failed commit, and reclaiming space. Zero turns them off.
+	SweepInterval time.Duration
+}
+
+// Store is an option that uses s in place of the data folder.
+func Store(s store.Store) func(*Options) {
+	return func(o *Options) {
+		o.OpenStore = func(string, *slog.Logger) (store.Store, error) { return s, nil }
+	}
+}
+
+// ManualSweep is an option that turns background work off.
+func ManualSweep(o *Options) { o.SweepInterval = 0 }

@@ -1,0 +1,85 @@
+// Package memstore is a store in memory, for tests that restart a directory
+// many times or run many directories.
+package memstore
+
+import (
+	"bytes"
+	"maps"
+	"sync"
+
+	"github.com/tidwall/btree"
+
+	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// A Store outlives Close, so giving it to a new directory is a restart.
+type Store struct {
+	mu      sync.Mutex
+	records *btree.Map[uint64, store.Put]
+	meta    map[string][]byte
+}
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{records: new(btree.Map[uint64, store.Put]), meta: map[string][]byte{}}
+}
+
+// Clone returns a copy, as a backup would be. It takes constant time.
+func (s *Store) Clone() *Store {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &Store{records: s.records.Copy(), meta: maps.Clone(s.meta)}
+}
+
+// Load implements [store.Store].
+func (s *Store) Load(each func(store.Header)) (store.Contents, error) {
+	c := s.Clone()
+	c.records.Scan(func(_ uint64, p store.Put) bool {
+		each(p.Header)
+		return true
+	})
+	return store.Contents{Meta: c.meta}, nil
+}
+
+// Commit implements [store.Store].
+func (s *Store) Commit(b store.Batch) error {
+	if len(b.Puts) > store.MaxBatch || len(b.Deletes) > store.MaxBatch {
+		panic("memstore: the batch is too big for the real store")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range b.Puts {
+		p.Payload = bytes.Clone(p.Payload)
+		s.records.Set(p.Position, p)
+	}
+	for _, h := range b.Deletes {
+		s.records.Delete(h.Position)
+	}
+	maps.Copy(s.meta, b.Meta)
+	return nil
+}
+
+// Snapshot implements [store.Store].
+func (s *Store) Snapshot() store.Snapshot { return snapshot{s.Clone().records} }
+
+// Room implements [store.Store].
+func (s *Store) Room() error { return nil }
+
+// Reclaim implements [store.Store].
+func (s *Store) Reclaim() (bool, error) { return false, nil }
+
+// Close implements [store.Store].
+func (s *Store) Close() error { return nil }
+
+type snapshot struct{ records *btree.Map[uint64, store.Put] }
+
+func (s snapshot) Release() {}
+
+func (s snapshot) Read(h store.Header) (wire.Record, error) {
+	p, ok := s.records.Get(h.Position)
+	if !ok || p.Header != h {
+		return wire.Record{}, store.ErrDamaged
+	}
+	return wire.Record{Author: h.Author, Timestamp: h.Timestamp, Payload: append([]byte{}, p.Payload...), Signature: p.Signature}, nil
+}
