@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 var (
@@ -24,12 +26,12 @@ func rules(t *testing.T, text string) map[string]bool {
 	var rule string
 	var leadIn bool // a paragraph with a MUST, whose table has not come yet
 	var rowsMust bool
-	for i, line := range strings.Split(text, "\n") {
+	for line := range strings.SplitSeq(text, "\n") {
 		must := strings.Contains(line, "MUST") && !strings.Contains(line, "RFC 2119")
 		switch m := ruleStart.FindStringSubmatch(line); {
 		case m != nil:
 			if _, seen := mandatory[m[1]]; seen {
-				t.Errorf("SPEC.md:%d: %s is defined twice", i+1, m[1])
+				t.Errorf("%s is defined twice", m[1])
 			}
 			rule = m[1]
 			if line[0] == '|' {
@@ -41,7 +43,7 @@ func rules(t *testing.T, text string) map[string]bool {
 			mandatory[rule] = mandatory[rule] || must
 		default:
 			if leadIn {
-				t.Errorf("SPEC.md: a MUST before line %d belongs to no rule", i+1)
+				t.Errorf("a MUST belongs to no rule, before %q", line)
 			}
 			rule, leadIn, rowsMust = "", must, must
 		}
@@ -78,11 +80,7 @@ func citations(t *testing.T) map[string]string {
 // TestEveryMustIsCited ties SPEC.md to its checks, in both directions. That a
 // citation is true is for review, and for the deliberate bugs, to show.
 func TestEveryMustIsCited(t *testing.T) {
-	text, err := os.ReadFile("../SPEC.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	mandatory, cited := rules(t, string(text)), citations(t)
+	mandatory, cited := rules(t, need.Specification(t)), citations(t)
 	family := func(id string) string { return id[:strings.LastIndex(id, "-")] }
 	families, musts := map[string]bool{}, 0
 	for _, id := range slices.Sorted(maps.Keys(mandatory)) {

@@ -1,4 +1,4 @@
-// Package dacs is the DACS indexer as a pure state machine: SPEC.md, sections 17
+// Package dacs is the DACS indexer as a pure state machine: spec/indexer.md, sections 17
 // to 24, with no regard for speed. Tests compare the real indexer with it.
 //
 // There is no JSON and no cryptography. An artifact is a struct that says who
@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-// Bounds are those at the head of SPEC.md's part II.
+// Bounds are those at the head of spec/indexer.md.
 type Bounds struct {
 	Markers, Bindings, Copies                      int
 	Retries, RejectedReads, Slots, DeadLetterAfter int

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,10 +11,7 @@ import (
 // TestCatalogue keeps the catalogue from rotting. It runs no mutant.
 func TestCatalogue(t *testing.T) {
 	root, seen := need.Root(t), map[string]bool{}
-	spec, err := os.ReadFile(filepath.Join(root, "SPEC.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	spec := need.Specification(t)
 	for _, m := range catalogue {
 		if _, _, err := m.locate(root); err != nil {
 			t.Error(err)
@@ -25,7 +20,7 @@ func TestCatalogue(t *testing.T) {
 			t.Errorf("%q needs a name of its own, a test, and a change", m.name)
 		}
 		seen[m.name] = true
-		if !strings.Contains(string(spec), "**"+m.rule+"**") {
+		if !strings.Contains(spec, "**"+m.rule+"**") {
 			t.Errorf("%s: SPEC.md has no rule %q", m.name, m.rule)
 		}
 		if _, err := regexp.Compile(m.says); err != nil {

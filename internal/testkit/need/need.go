@@ -82,5 +82,19 @@ func Root(t testing.TB) string {
 	}
 }
 
+// Specification returns the normative texts of both products, joined.
+func Specification(t testing.TB) string {
+	t.Helper()
+	var all strings.Builder
+	for _, name := range []string{"SPEC.md", "spec/indexer.md"} {
+		text, err := os.ReadFile(filepath.Join(Root(t), name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		all.Write(text)
+	}
+	return all.String()
+}
+
 // Long reports whether SIGNEDDIR_LONG=1 asks for the long mode of the tests.
 func Long() bool { return os.Getenv("SIGNEDDIR_LONG") == "1" }
