@@ -73,7 +73,7 @@ func conformExec(ctx context.Context, o ConformOptions) (_ *conform.Report, err 
 	}
 	report := conform.Run(ctx, subject, plan)
 	exit := subject.Close()
-	if len(report.Outcomes) == 0 {
+	if len(report.Outcomes)+report.Undeclared == 0 {
 		return nil, fmt.Errorf("no case has a name or a rule that matches %q", o.Only)
 	}
 	report.AddExit(exit)

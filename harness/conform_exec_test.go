@@ -82,7 +82,7 @@ func TestConformUnrulySubjects(t *testing.T) {
 		{"closes its output", "exec >&-; sleep 600", "2s", "the subject"},
 		{"logs to standard output", `printf 'starting \033[31mup\n'; ` + own, "90s", `actual:   starting \x1b[31mup`},
 		{"echoes", "cat", "90s", "it lacks digest or valid"},
-		{"writes upper-case hex", `echo '{"digest":"AB","valid":true}'; cat`, "90s", "not lower-case hex"},
+		{"writes upper-case hex", `echo '{}'; echo '{"digest":"AB","valid":true}'; cat`, "90s", "not lower-case hex"},
 		{"floods", "yes", "90s", "not a JSON object"},
 		{"writes an endless line", `yes | tr -d '\n'`, "90s", "a line of more than 16 MiB"},
 	} {

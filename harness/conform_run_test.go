@@ -104,7 +104,7 @@ func TestConformNamesTheRule(t *testing.T) {
 		name, only, want string
 		answer           func(*conform.Answer)
 	}{
-		{"digest", "REC-2", "REC-2", func(a *conform.Answer) { a.Digest[0]++ }},
+		{"digest", "REC-2", "REC-2", func(a *conform.Answer) { slices.Reverse(a.Digest) }},
 		{"id", "an empty directory", "WS-1", conformTwistReply(func(r *wire.Reply) { r.ID++ })},
 		{"id of a malformed request", "open: null", "WS-6", conformTwistReply(func(r *wire.Reply) { r.ID = 0 })},
 		{"cursor syntax", "an empty directory", "WS-3", conformTwistReply(func(r *wire.Reply) { r.Page.Cursor = "a b" })},
@@ -202,5 +202,28 @@ func TestConformScenarioFiles(t *testing.T) {
 		if _, err := conform.ReadFile(path); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", text, err, want)
 		}
+	}
+}
+
+// OPT-1: a feature's cases are run exactly when the subject declares it.
+func TestConformOptionalFeatures(t *testing.T) {
+	wrong := conform.Case{Name: "wrong", Rules: []string{"OPT-1"}, Features: []string{"authors"}, Steps: []conform.Step{
+		{Rules: []string{"OPT-1"}, Request: conform.Request{Op: "recode", Kind: "record"}},
+	}}
+	for _, c := range []struct {
+		declares conform.Answer
+		want     string
+	}{
+		{conform.Answer{Error: new("unknown op")}, "Left out: 1 cases"},
+		{conform.Answer{Features: []string{"policy", "other"}}, "Left out: 1 cases"},
+		{conform.Answer{Features: []string{"authors"}}, "FAIL: OPT-1"},
+	} {
+		subject := conformTwisted{conformAdapter(t), nil, func(a *conform.Answer) {
+			if a.Features != nil {
+				*a = c.declares
+			}
+		}}
+		report := conform.Run(t.Context(), subject, conform.Plan{Files: []conform.File{{Cases: []conform.Case{wrong}}}})
+		conformWant(t, conformText(report), 0, 0, c.want)
 	}
 }

@@ -7,8 +7,8 @@ import "embed"
 
 //go:generate go run ./internal/generate
 
-// FS holds records.json, messages.json, scenarios.json and large.json, and
-// schema.json, the JSON Schema of the other four.
+// FS holds records.json, messages.json, scenarios.json and large.json, a file for
+// each optional feature, and schema.json, the JSON Schema of all the others.
 //
-//go:embed records.json messages.json scenarios.json large.json schema.json
+//go:embed *.json
 var FS embed.FS

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-var caseFiles = []string{"records.json", "messages.json", "scenarios.json", "large.json"}
+var caseFiles = slices.DeleteFunc(must(fs.Glob(FS, "*.json")), func(name string) bool { return name == "schema.json" })
 
 type testCase struct {
 	Name  string

@@ -15,6 +15,7 @@ type RelayStatus struct {
 	StorageError     string       `json:"storageError,omitempty"` // why publishes are unavailable
 	Peers            []PeerStatus `json:"peers"`
 	Limits           Limits       `json:"limits,omitzero"`
+	Features         []string     `json:"features,omitempty"` // the optional features of SPEC.md, section 15
 }
 
 // A PeerStatus says how the following of one peer goes. Counts are since the

@@ -67,6 +67,8 @@ function readAs(kind, bytes) {
  */
 function answer(request) {
   switch (request.op) {
+    case 'features':
+      return { features: [] };
     case 'reset':
       now = request.now;
       start(request.settings, new Store());

@@ -42,6 +42,9 @@ type adapterSubscription struct {
 	id int64
 }
 
+// adapterFeatures are the optional features that an Adapter declares.
+var adapterFeatures = []string{}
+
 var silent = slog.New(slog.DiscardHandler)
 
 // Serve answers each line of in on out, until in ends.
@@ -73,6 +76,8 @@ func (a *Adapter) Ask(ctx context.Context, line []byte) ([]byte, error) {
 
 func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) {
 	switch {
+	case r.Op == "features":
+		return Answer{Features: adapterFeatures}, nil
 	case r.Op == "sign" || r.Op == "verify":
 		return signature(r)
 	case r.Op == "recode":

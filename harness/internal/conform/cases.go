@@ -13,6 +13,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,9 +41,10 @@ type File struct {
 
 // A Case passes if each of its steps does.
 type Case struct {
-	Name  string   `json:"name"`
-	Rules []string `json:"rules"`
-	Steps []Step   `json:"steps"`
+	Name     string   `json:"name"`
+	Rules    []string `json:"rules"`
+	Features []string `json:"features,omitempty"` // the optional ones that it needs
+	Steps    []Step   `json:"steps"`
 }
 
 // A Step is one request to the adapter, and what its answer must mean.
@@ -60,32 +62,34 @@ type Step struct {
 
 // A Request is a line of the adapter's input.
 type Request struct {
-	Op           string         `json:"op"`
-	Settings     *wire.Settings `json:"settings,omitempty"`
-	Now          *int64         `json:"now,omitempty"`
-	Connection   string         `json:"connection,omitempty"`
-	Source       string         `json:"source,omitempty"`
-	Kind         string         `json:"kind,omitempty"`
-	Bytes        Hex            `json:"bytes,omitzero"`
-	Seed         Hex            `json:"seed,omitzero"`
-	AuthorPubkey Hex            `json:"authorPubkey,omitzero"`
-	Timestamp    int64          `json:"timestamp,omitempty"`
-	Payload      Hex            `json:"payload,omitzero"`
-	Signature    Hex            `json:"signature,omitzero"`
+	Op           string          `json:"op"`
+	Settings     *wire.Settings  `json:"settings,omitempty"`
+	Policy       json.RawMessage `json:"policy,omitempty"`
+	Now          *int64          `json:"now,omitempty"`
+	Connection   string          `json:"connection,omitempty"`
+	Source       string          `json:"source,omitempty"`
+	Kind         string          `json:"kind,omitempty"`
+	Bytes        Hex             `json:"bytes,omitzero"`
+	Seed         Hex             `json:"seed,omitzero"`
+	AuthorPubkey Hex             `json:"authorPubkey,omitzero"`
+	Timestamp    int64           `json:"timestamp,omitempty"`
+	Payload      Hex             `json:"payload,omitzero"`
+	Signature    Hex             `json:"signature,omitzero"`
 }
 
 // An Answer is a line of the adapter's output.
 type Answer struct {
-	Error        *string `json:"error,omitempty"`
-	Reply        Hex     `json:"reply,omitzero"`
-	Messages     []Hex   `json:"messages,omitzero"`
-	Status       string  `json:"status,omitempty"`
-	AuthorPubkey Hex     `json:"authorPubkey,omitzero"`
-	Signature    Hex     `json:"signature,omitzero"`
-	Digest       Hex     `json:"digest,omitzero"`
-	Valid        *bool   `json:"valid,omitempty"`
-	Bytes        Hex     `json:"bytes,omitzero"`
-	Malformed    bool    `json:"malformed,omitempty"`
+	Error        *string  `json:"error,omitempty"`
+	Features     []string `json:"features,omitzero"`
+	Reply        Hex      `json:"reply,omitzero"`
+	Messages     []Hex    `json:"messages,omitzero"`
+	Status       string   `json:"status,omitempty"`
+	AuthorPubkey Hex      `json:"authorPubkey,omitzero"`
+	Signature    Hex      `json:"signature,omitzero"`
+	Digest       Hex      `json:"digest,omitzero"`
+	Valid        *bool    `json:"valid,omitempty"`
+	Bytes        Hex      `json:"bytes,omitzero"`
+	Malformed    bool     `json:"malformed,omitempty"`
 }
 
 // Expect is the meaning of an answer. An absent member is not compared.
@@ -127,7 +131,10 @@ func (h *Hex) UnmarshalText(text []byte) (err error) {
 
 // Vectors returns the files of package vectors.
 func Vectors() (files []File, err error) {
-	for _, name := range []string{"records.json", "messages.json", "scenarios.json", "large.json"} {
+	names := []string{"records.json", "messages.json", "scenarios.json", "large.json"}
+	all, _ := fs.Glob(vectors.FS, "*.json") // The pattern is valid.
+	optional := slices.DeleteFunc(all, func(name string) bool { return name == "schema.json" || slices.Contains(names, name) })
+	for _, name := range append(names, optional...) {
 		f := File{Name: name}
 		data, err := vectors.FS.ReadFile(name)
 		if err == nil {

@@ -66,19 +66,11 @@ func (p *player) step(ctx context.Context, s Step) *Failure {
 	if s.Record != "" {
 		p.learn(s)
 	}
-	line, err := p.subject.Ask(ctx, []byte(compact(request)))
-	if err != nil {
-		return &Failure{Rules: []string{adapterRule}, Problem: err.Error(), Fatal: true}
-	}
-	var a Answer
-	if err := readAnswer(line, request.Op, &a); err != nil {
-		return &Failure{
-			Rules: []string{adapterRule}, Actual: string(line), Fatal: true,
-			Problem: fmt.Sprintf("the subject wrote a line that is no answer to %s (%s); logs belong on standard error", request.Op, printable.Cut(err.Error(), 200)),
-		}
-	}
-	f := p.judge(s, a)
+	a, line, f := ask(ctx, p.subject, request)
 	if f != nil {
+		return f
+	}
+	if f = p.judge(s, a); f != nil {
 		f.Expected, f.Actual = cmp.Or(f.Expected, compact(s.Expect)), cmp.Or(f.Actual, string(line))
 		if len(f.Rules) == 0 {
 			f.Rules = s.Rules
@@ -88,6 +80,21 @@ func (p *player) step(ctx context.Context, s Step) *Failure {
 		}
 	}
 	return f
+}
+
+// ask returns the subject's answer and its line, or how it broke Annex A.
+func ask(ctx context.Context, subject Subject, request Request) (a Answer, line []byte, _ *Failure) {
+	line, err := subject.Ask(ctx, []byte(compact(request)))
+	if err != nil {
+		return a, nil, &Failure{Rules: []string{adapterRule}, Problem: err.Error(), Fatal: true}
+	}
+	if err := readAnswer(line, request.Op, &a); err != nil {
+		return a, line, &Failure{
+			Rules: []string{adapterRule}, Actual: string(line), Fatal: true,
+			Problem: fmt.Sprintf("the subject wrote a line that is no answer to %s (%s); logs belong on standard error", request.Op, printable.Cut(err.Error(), 200)),
+		}
+	}
+	return a, line, nil
 }
 
 // withCursor adds the member "cursor" to a short map, whose last key it is.

@@ -15,9 +15,11 @@ import (
 
 // A Report is the outcomes of one run, in order.
 type Report struct {
-	Notes    []string
-	Outcomes []Outcome
-	Caveat   string // follows the verdict PASS
+	Notes      []string
+	Outcomes   []Outcome
+	Features   []string // the optional ones that the subject declared
+	Undeclared int      // cases left out, which need another
+	Caveat     string   // follows the verdict PASS
 }
 
 // An Outcome is what became of one case. Its lists hold rule ids, once for each
@@ -182,6 +184,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	fmt.Fprintln(b)
 	for _, note := range r.Notes {
 		fmt.Fprintln(b, printable.String(note))
+	}
+	if r.Undeclared > 0 {
+		fmt.Fprintf(b, "Left out: %d cases of optional features that the subject does not declare.\n", r.Undeclared)
 	}
 	fmt.Fprintf(b, "Cases: %d passed, %d failed, %d skipped, %d not run. Rules that are not listed were not checked.\n", passed, failed, skipped, notRun)
 	if failed > 0 {

@@ -23,10 +23,19 @@ type Plan struct {
 // the adapter protocol, and at the first random sequence that fails.
 func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 	r, selects := &Report{}, selector(plan.Only)
-	var stopped bool
+	declared, _, broken := ask(ctx, subject, Request{Op: "features"})
+	stopped := broken != nil
+	if stopped {
+		r.add("adapter", Outcome{Name: "the subject answers the request for its features", Failure: broken})
+	}
+	r.Features = declared.Features
 	for _, f := range plan.Files {
 		for _, c := range f.Cases {
 			if !selects(c) {
+				continue
+			}
+			if slices.ContainsFunc(c.Features, func(name string) bool { return !slices.Contains(r.Features, name) }) {
+				r.Undeclared++
 				continue
 			}
 			o := Outcome{Name: c.Name, Unreached: c.Rules, NotRun: true}

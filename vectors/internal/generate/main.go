@@ -22,8 +22,9 @@ const version = 1
 type object = map[string]any
 
 type testCase struct {
-	Name  string
-	Steps []step
+	Name     string
+	Features []string // the optional ones that it needs
+	Steps    []step
 }
 
 // A step is described in schema.json.
@@ -44,7 +45,7 @@ type step struct {
 type suite struct{ cases []*testCase }
 
 func (s *suite) add(name string, steps ...step) *testCase {
-	c := &testCase{name, steps}
+	c := &testCase{Name: name, Steps: steps}
 	s.cases = append(s.cases, c)
 	return c
 }
@@ -93,7 +94,11 @@ func (s *suite) encode(description string) []byte {
 		if i > 0 {
 			b.WriteByte(',')
 		}
-		fmt.Fprintf(&b, "\n{\"name\":%s,\"rules\":%s,\"steps\":[\n  %s\n]}", compact(c.Name), compact(rules), bytes.Join(lines, []byte(",\n  ")))
+		fmt.Fprintf(&b, "\n{\"name\":%s,\"rules\":%s,", compact(c.Name), compact(rules))
+		if c.Features != nil {
+			fmt.Fprintf(&b, "\"features\":%s,", compact(c.Features))
+		}
+		fmt.Fprintf(&b, "\"steps\":[\n  %s\n]}", bytes.Join(lines, []byte(",\n  ")))
 	}
 	b.WriteString("\n]\n}\n")
 	return b.Bytes()
