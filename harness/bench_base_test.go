@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -20,7 +21,7 @@ import (
 // checks per second on all cores, with nothing else to do, for a third of a second.
 func signatureLimit(b *testing.B) (perSecond float64) {
 	b.Helper()
-	r := signed(0, t0, "")
+	r := rig.Signed(0, rig.T0, "")
 	digest := r.Digest()
 	var checks atomic.Int64
 	var checkers sync.WaitGroup
@@ -59,25 +60,25 @@ func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsec
 // atCap returns a directory on badger, as a relay runs it, that is full of
 // records which any newcomer evicts.
 func atCap(b *testing.B, held, size int, opts ...impl.Option) *impl.Directory {
-	s, dir, clock := unlimited(), filled(b, held, size), newClock()
+	s, dir, clock := rig.Unlimited(), filled(b, held, size), rig.NewClock()
 	s.MaxTotalEntries = int64(held)
-	d, err := impl.Open(dir, s, append(opts, impl.WithClock(clock.Now), impl.WithLogger(quiet))...)
-	noError(b, err)
+	d, err := impl.Open(dir, s, append(opts, impl.WithClock(clock.Now), impl.WithLogger(rig.Quiet))...)
+	rig.NoError(b, err)
 	b.Cleanup(func() { _ = d.Close() })
 	return d
 }
 
 // filled returns a data folder with n records.
 func filled(b *testing.B, n, size int) string {
-	s, dir := unlimited(), b.TempDir()
+	s, dir := rig.Unlimited(), b.TempDir()
 	s.MaxTotalEntries = int64(n)
-	d := openFolder(b, dir, s, newClock(), trusting)
-	load(b, d, n, t0-1, size)
-	noError(b, d.Close())
+	d := rig.OpenFolder(b, dir, s, rig.NewClock(), trusting)
+	load(b, d, n, rig.T0-1, size)
+	rig.NoError(b, d.Close())
 	return dir
 }
 
 // offers returns n records, each by an author of its own.
 func offers(n, size int) []wire.Record {
-	return signedMany(n, func(i int) wire.Record { return wire.Sign(testKey(1000+i), t0, filler[:size]) })
+	return rig.SignedMany(n, func(i int) wire.Record { return wire.Sign(rig.Key(1000+i), rig.T0, filler[:size]) })
 }

@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // anonymousMiB is the resident memory of p that no file backs.
-func anonymousMiB(p *process) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+func anonymousMiB(p *rig.Process) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "RssAnon:")
 	var kib float64
 	_, _ = fmt.Sscan(rest, &kib)
@@ -40,13 +41,13 @@ func allocatedBytes(dir string) (total int64) {
 func BenchmarkFootprint(b *testing.B) {
 	const n, size, rounds = 10_000, 8192, 21
 	dir := b.TempDir()
-	p := startProcess(b, dir, map[string]any{"publishRatePerMinute": 1 << 40, "clockSkewToleranceSeconds": 3600})
+	p := rig.StartProcess(b, dir, map[string]any{"publishRatePerMinute": 1 << 40, "clockSkewToleranceSeconds": 3600})
 	time.Sleep(2 * time.Second)
 	emptyMemory := anonymousMiB(p)
 	emptySize, _ := folderSize(dir)
 
-	c, err := client.New(p.url, client.Options{})
-	noError(b, err)
+	c, err := client.New(p.URL, client.Options{})
+	rig.NoError(b, err)
 	defer c.Close()
 	var peakMemory float64
 	var peakDisk int64
@@ -63,7 +64,7 @@ func BenchmarkFootprint(b *testing.B) {
 		}
 	})
 	first := time.Now().Unix()
-	records := signedMany(n*rounds, func(i int) wire.Record { return wire.Sign(testKey(i%n), first+int64(i/n), filler[:size]) })
+	records := rig.SignedMany(n*rounds, func(i int) wire.Record { return wire.Sign(rig.Key(i%n), first+int64(i/n), filler[:size]) })
 	for round := range rounds {
 		publishAll(b, c.Publish, records[round*n:][:n])
 	}

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
@@ -28,9 +29,9 @@ func inProcess(_ *testing.B, d *impl.Directory) publisher {
 }
 
 func overWebSocket(b *testing.B, d *impl.Directory) publisher {
-	url, _ := startRelay(b, d, relay.Options{})
+	url, _ := rig.StartRelay(b, d, relay.Options{})
 	c, err := client.New(url, client.Options{})
-	noError(b, err)
+	rig.NoError(b, err)
 	b.Cleanup(c.Close)
 	return c.Publish
 }
@@ -170,7 +171,7 @@ func BenchmarkOnePublisher(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			records, publish := offers(n, c.size), c.via(b, atCap(b, 10_000, c.size))
 			file, err := os.Create(filepath.Join(b.TempDir(), "log"))
-			noError(b, err)
+			rig.NoError(b, err)
 			defer file.Close()
 			var publishes, syncs []time.Duration
 			var written int64
@@ -179,11 +180,11 @@ func BenchmarkOnePublisher(b *testing.B) {
 				_, err := publish(b.Context(), r)
 				publishes = append(publishes, time.Since(began))
 				written += bytesWritten() - before
-				noError(b, err)
+				rig.NoError(b, err)
 
 				began = time.Now()
 				_, _ = file.Write(filler[:c.size+256])
-				noError(b, file.Sync())
+				rig.NoError(b, file.Sync())
 				syncs = append(syncs, time.Since(began))
 			}
 			p50, fsync := percentile(publishes, 0.5), percentile(syncs, 0.5)

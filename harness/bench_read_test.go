@@ -11,16 +11,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // receiveInto reads a message into buf, for a client that shares the relay's
 // cores and should allocate little.
-func receiveInto(s rawSocket, buf []byte) []byte {
+func receiveInto(s rig.RawSocket, buf []byte) []byte {
 	_, r, err := s.Reader(context.Background())
 	if err != nil {
-		s.t.Fatalf("%v", err)
+		s.T.Fatalf("%v", err)
 	}
 	length, _ := io.ReadFull(r, buf)
 	return buf[:length]
@@ -29,13 +30,13 @@ func receiveInto(s rawSocket, buf []byte) []byte {
 func BenchmarkList(b *testing.B) {
 	const n, size, rounds = 10_000, 8192, 10
 	d := atCap(b, n, size)
-	url, _ := startRelay(b, d, relay.Options{})
-	socket := dialSocket(b, url, nil)
+	url, _ := rig.StartRelay(b, d, relay.Options{})
+	socket := rig.DialSocket(b, url, nil)
 	buf := make([]byte, 2*mib)
 	for name, list := range map[string]func(cursor string) (wire.Page, error){
 		"in-process": func(cursor string) (wire.Page, error) { return d.List(b.Context(), wire.Query{Cursor: cursor}) },
 		"websocket": func(cursor string) (wire.Page, error) {
-			socket.send(wire.Request{ID: 1, Type: wire.TypeList, Cursor: cursor})
+			socket.Send(wire.Request{ID: 1, Type: wire.TypeList, Cursor: cursor})
 			reply, err := wire.ParseReply(receiveInto(socket, buf))
 			return reply.Page, err
 		},
@@ -46,7 +47,7 @@ func BenchmarkList(b *testing.B) {
 				for page := (wire.Page{More: true}); page.More; listed += len(page.Records) {
 					var err error
 					page, err = list(page.Cursor)
-					noError(b, err)
+					rig.NoError(b, err)
 				}
 			}
 			took := time.Since(began)
@@ -66,15 +67,15 @@ func BenchmarkSubscribers(b *testing.B) {
 	limits := wire.DefaultLimits()
 	limits.MaxConnectionsPerSource, limits.MaxSubscriptionsPerSource = subscribers+1, subscribers
 	d := atCap(b, 10_000, 256)
-	url, _ := startRelay(b, d, relay.Options{Limits: limits})
+	url, _ := rig.StartRelay(b, d, relay.Options{Limits: limits})
 	records, number := offers(n, 256), map[wire.PublicKey]int{}
 	for i, r := range records {
 		number[r.Author] = i
 	}
-	sockets := make([]rawSocket, subscribers)
+	sockets := make([]rig.RawSocket, subscribers)
 	for i := range sockets {
-		sockets[i] = dialSocket(b, url, nil)
-		sockets[i].call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+		sockets[i] = rig.DialSocket(b, url, nil)
+		sockets[i].Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
 	}
 
 	delays, began := make([]time.Duration, subscribers*n), time.Now().Add(100*time.Millisecond)
@@ -109,10 +110,10 @@ func BenchmarkSubscribers(b *testing.B) {
 func BenchmarkOpen(b *testing.B) {
 	for _, c := range []struct{ n, size int }{{10_000, 8192}, {1_000_000, 256}} {
 		b.Run(fmt.Sprintf("%dx%dB", c.n, c.size), func(b *testing.B) {
-			s, dir := unlimited(), filled(b, c.n, c.size)
+			s, dir := rig.Unlimited(), filled(b, c.n, c.size)
 			s.MaxTotalEntries = int64(c.n)
 			before, began := liveHeap(), time.Now()
-			d := openFolder(b, dir, s, newClock())
+			d := rig.OpenFolder(b, dir, s, rig.NewClock())
 			took, heap := time.Since(began), liveHeap()-before
 			if held := d.Stats().Records; held != int64(c.n) {
 				b.Fatalf("%d records", held)

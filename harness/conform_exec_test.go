@@ -13,13 +13,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // conformCommand runs signeddir-conform in dir.
 func conformCommand(t *testing.T, dir string, args ...string) (out string, status int) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program(t, "signeddir-conform"), args...)
+	cmd := exec.CommandContext(t.Context(), rig.Program(t, "signeddir-conform"), args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
 	data, err := cmd.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
@@ -30,7 +31,7 @@ func conformCommand(t *testing.T, dir string, args ...string) (out string, statu
 
 func conformOwnAdapter(t *testing.T) string {
 	need.Programs(t, "sh")
-	return fmt.Sprintf("'%s' adapter", program(t, "signeddir-conform"))
+	return fmt.Sprintf("'%s' adapter", rig.Program(t, "signeddir-conform"))
 }
 
 func conformWant(t *testing.T, out string, status, wantStatus int, parts ...string) {
@@ -66,7 +67,7 @@ func TestConformJavaScript(t *testing.T) {
 	dir := need.NodeProject(t, "vectors/js")
 	need.Programs(t, "sh")
 	out, status := conformCommand(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",
-		"--sequences", fmt.Sprint(scaled(10)))
+		"--sequences", fmt.Sprint(rig.Scaled(10)))
 	conformWant(t, out, status, 0, " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -79,7 +80,7 @@ func conformOneByOne(slip int64) func(*conform.Answer) {
 }
 
 func TestConformRandomSequences(t *testing.T) {
-	report := conform.Run(t.Context(), conformAdapter(t), conform.Plan{Seed: 2, Sequences: scaled(30), Save: filepath.Join(t.TempDir(), "failure.json")})
+	report := conform.Run(t.Context(), conformAdapter(t), conform.Plan{Seed: 2, Sequences: rig.Scaled(30), Save: filepath.Join(t.TempDir(), "failure.json")})
 	text := conformText(report)
 	if len(report.FailedRules()) > 0 {
 		t.Fatal(text)
@@ -175,7 +176,7 @@ func TestConformShrinksToAScenario(t *testing.T) {
 }
 
 func TestConformScenarioFiles(t *testing.T) {
-	settings, _ := json.Marshal(enabled())
+	settings, _ := json.Marshal(rig.Enabled())
 	reset := `{"request":{"op":"reset","now":5,"settings":` + string(settings) + `},"expect":{}}`
 	file := func(steps ...string) string {
 		return `{"version":1,"cases":[{"name":"n","rules":["SUB-3"],"steps":[` + strings.Join(steps, ",\n") + `]}]}`

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
@@ -53,7 +54,7 @@ func conformReplace(old, with string) func(*http.Response, string) string {
 func TestConformURL(t *testing.T) {
 	t.Parallel()
 	with := func(change func(*wire.Settings)) wire.Settings {
-		s := enabled()
+		s := rig.Enabled()
 		change(&s)
 		return s
 	}
@@ -67,15 +68,15 @@ func TestConformURL(t *testing.T) {
 		failed   string
 		want     []string
 	}{
-		{name: "the defaults", settings: enabled(), want: []string{
+		{name: "the defaults", settings: rig.Enabled(), want: []string{
 			"pass  PUB-5 ", "pass  PUB-11 ", "pass  HTTP-3 ", "pass  LIM-1 ", "pass  SUB-4 ", "skip  PUB-8 ", "allows 5 publishes a minute",
 			"needs the relay's clock", "Test records written: 2", "Attempts used: 5.", "0 failed, 5 skipped",
 		}},
-		{name: "no rate limit", settings: unlimited(), want: []string{"pass  PUB-8 ", "skip  PUB-5 ", "Test records written: 4"}},
+		{name: "no rate limit", settings: rig.Unlimited(), want: []string{"pass  PUB-8 ", "skip  PUB-5 ", "Test records written: 4"}},
 		{name: "small and wide settings", settings: with(func(s *wire.Settings) {
 			s.MaxEntryBytes, s.MaxEntriesPerAuthor, s.PublishRatePerMinute, s.ClockSkewToleranceSeconds = 1, 3, 9, wire.MaxInteger
 		}), want: []string{"pass  PUB-9 ", "pass  PUB-5 ", "skip  PUB-4 ", "skip  PUB-10 "}},
-		{name: "quota already used", settings: enabled(), earlier: 4, want: []string{"run again in 60 s", "pass  PUB-14 "}},
+		{name: "quota already used", settings: rig.Enabled(), earlier: 4, want: []string{"run again in 60 s", "pass  PUB-14 "}},
 		{name: "full", settings: with(func(s *wire.Settings) { s.MaxTotalEntries = 1 }), earlier: 1, want: []string{"would evict another", "Test records written: 0"}},
 		{name: "disabled", settings: wire.DefaultSettings(), want: []string{"pass  READ-1 ", "the relay is disabled"}},
 
@@ -83,24 +84,24 @@ func TestConformURL(t *testing.T) {
 		{name: "has more quota than it says", settings: with(func(s *wire.Settings) { s.PublishRatePerMinute = 6 }),
 			proxy: conformReplace(`"publishRatePerMinute":6`, `"publishRatePerMinute":5`), failed: "PUB-5 RATE-1",
 			want: []string{"expected: rate_limited", "actual:   bad_signature"}},
-		{name: "takes less than it says", settings: enabled(), proxy: conformReplace(`"maxEntryBytes":8192`, `"maxEntryBytes":8193`), failed: "PUB-3"},
-		{name: "wrong code, base64 and CORS", settings: enabled(), proxy: func(r *http.Response, body string) string {
+		{name: "takes less than it says", settings: rig.Enabled(), proxy: conformReplace(`"maxEntryBytes":8192`, `"maxEntryBytes":8193`), failed: "PUB-3"},
+		{name: "wrong code, base64 and CORS", settings: rig.Enabled(), proxy: func(r *http.Response, body string) string {
 			if r.Header.Del("Access-Control-Allow-Origin"); r.StatusCode == http.StatusConflict {
 				r.StatusCode = http.StatusBadRequest
 			}
 			return strings.Replace(body, `"Pz8/Pj4+`, `"Pz8_Pj4-`, 1)
 		}, failed: "ENC-6 HTTP-1 HTTP-4"},
-		{name: "short status", settings: enabled(), proxy: conformReplace(`"entries"`, `"records"`), failed: "HTTP-5", want: []string{"lacks entries"}},
+		{name: "short status", settings: rig.Enabled(), proxy: conformReplace(`"entries"`, `"records"`), failed: "HTTP-5", want: []string{"lacks entries"}},
 	}
 	// Each waits for a heartbeat, so all run at once.
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	for _, c := range cases {
-		d := openStore(t, nil, c.settings, newClock(), c.options...)
+		d := rig.OpenStore(t, nil, c.settings, rig.NewClock(), c.options...)
 		for i := range c.earlier {
-			_, _ = d.Publish(t.Context(), "127.0.0.1", signed(i, t0, "earlier"))
+			_, _ = d.Publish(t.Context(), "127.0.0.1", rig.Signed(i, rig.T0, "earlier"))
 		}
-		base, _ := startRelay(t, d, relay.Options{})
+		base, _ := rig.StartRelay(t, d, relay.Options{})
 		if c.proxy != nil {
 			base = conformProxy(t, base, c.proxy)
 		}
@@ -115,7 +116,7 @@ func TestConformURL(t *testing.T) {
 			if got := strings.Join(report.FailedRules(), " "); got != c.failed || len(lacking) > 0 {
 				t.Errorf("%s: the runner names %q, want %q; its report lacks %q:\n%s", c.name, got, c.failed, lacking, text)
 			}
-			if c.earlier > 0 && len(listAll(t, d)) < c.earlier {
+			if c.earlier > 0 && len(rig.ListAll(t, d)) < c.earlier {
 				t.Errorf("%s: a record of another author is gone", c.name)
 			}
 		})
@@ -123,7 +124,7 @@ func TestConformURL(t *testing.T) {
 }
 
 func TestConformURLCommand(t *testing.T) {
-	base, _ := startRelay(t, openStore(t, nil, wire.DefaultSettings(), newClock()), relay.Options{})
+	base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, wire.DefaultSettings(), rig.NewClock()), relay.Options{})
 	out, status := conformCommand(t, t.TempDir(), "--url", strings.Replace(base, "http", "ws", 1)+"/", "--timeout", "90s")
 	conformWant(t, out, status, 0, "publishes a few test records", "pass  PUB-1 ", "\nPASS\n")
 

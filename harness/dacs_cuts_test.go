@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
@@ -16,13 +17,13 @@ import (
 // DX-G-5. One history is scanned in a single window, and also in many, with
 // outages, crashes and restarts on the way.
 func TestDACSWindowsDoNotMatter(t *testing.T) {
-	setChecks(t, 10)
+	rig.SetChecks(t, 10)
 	met := dacsMet{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := dacsDrawBounds(t)
 		b.DeadLetterAfter, b.MaxTxs, b.Retries = 1000, 1000, b.Retries+5
 		whole := newDACSWorld(t, b, dacsMet{})
-		b.MaxTxs = pick(t, "cut at", 5, 12, 1000)
+		b.MaxTxs = rig.Pick(t, "cut at", 5, 12, 1000)
 		cut := newDACSWorld(t, b, met)
 		g := dacsHistoryWriter(t, whole, cut)
 		faults := &dacsWriter{t: t, worlds: []*dacsWorld{cut}}

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -18,7 +19,7 @@ import (
 // DX-G-6, DX-IMP-3. A generated history is written out as an upstream database,
 // which two indexers import and replay. One of them dies again and again.
 func TestDACSImportIsIdempotent(t *testing.T) {
-	setChecks(t, 6)
+	rig.SetChecks(t, 6)
 	met, path := dacsMet{}, filepath.Join(t.TempDir(), "directory.sqlite")
 	rapid.Check(t, func(t *rapid.T) {
 		b := dacsDrawBounds(t)
@@ -29,9 +30,9 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 			write()
 		}
 		source.settle()
-		dacsWriteUpstream(t, path, source, pick(t, "schema", 8, 9, 10))
+		dacsWriteUpstream(t, path, source, rig.Pick(t, "schema", 8, 9, 10))
 
-		b.MaxTxs = len(source.txs)/pick(t, "passes", 1, 2, 3) + 1
+		b.MaxTxs = len(source.txs)/rig.Pick(t, "passes", 1, 2, 3) + 1
 		onSource := func(c *index.Config) { c.Transport, c.Now = source.Node, source.Config.Now }
 		smooth, rough := dacsRig(t, dacsConfig(b), onSource), dacsRig(t, dacsConfig(b), onSource)
 		// crash runs the work until it dies, and returns how many commits it made.

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
@@ -16,7 +17,7 @@ import (
 // the next pass, strangers repeat only bindings that the indexer holds, and a job
 // is left out once they have declared a deal that its parties bound.
 func TestDACSIsolation(t *testing.T) {
-	setChecks(t, 26)
+	rig.SetChecks(t, 26)
 	met := dacsMet{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := dacsDrawBounds(t)

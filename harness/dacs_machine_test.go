@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
@@ -21,7 +22,7 @@ func TestDACSMachine(t *testing.T) {
 	for _, focus := range dacsFocuses {
 		t.Run(focus.name, func(t *testing.T) {
 			ran++
-			setChecks(t, focus.runs)
+			rig.SetChecks(t, focus.runs)
 			rapid.Check(t, func(t *rapid.T) {
 				w := newDACSWorld(t, dacsDrawBounds(t), met)
 				g := &dacsWriter{t: t, worlds: []*dacsWorld{w}, keys: dacsEveryone, cast: dacsEveryone}
@@ -57,7 +58,7 @@ var dacsFocuses = []struct {
 	begin       func(*dacsWriter) []dacsAction
 }{
 	{"queue", 24, 2, func(g *dacsWriter) []dacsAction {
-		g.worlds[0].anchor(dacsSeller, "listing", g.keys.listing(dacsSeller, dacsSeller, pick(g.t, "listing", "x", "shared", "brief", "brief")))
+		g.worlds[0].anchor(dacsSeller, "listing", g.keys.listing(dacsSeller, dacsSeller, rig.Pick(g.t, "listing", "x", "shared", "brief", "brief")))
 		g.markers()
 		marker := dacsHolds[dmodel.Marker]
 		g.aims = append(g.aims, marker, marker, marker, marker, dacsAny, dacsAny, dacsHolds[dmodel.Listing])
@@ -89,12 +90,12 @@ var dacsFocuses = []struct {
 // dacsDrawBounds returns bounds that a few dozen writes reach.
 func dacsDrawBounds(t *rapid.T) dmodel.Bounds {
 	b := dmodel.Bounds{
-		Markers: pick(t, "markers", 1, 2, 3), Bindings: pick(t, "bindings", 2, 3, 4), Copies: pick(t, "copies", 1, 2, 3),
-		RejectedReads: pick(t, "rejectedReads", 1, 2), Slots: pick(t, "slots", 1, 2, 3), DeadLetterAfter: pick(t, "deadLetterAfter", 2, 3, 5),
-		MaxTxs: pick(t, "maxTxs", 6, 1000, 1000), Finality: pick(t, "finality", 0, 0, 2), ReplayDepth: pick(t, "replayDepth", 0, 2),
-		ResetThreshold: pick(t, "resetThreshold", 1, 4),
+		Markers: rig.Pick(t, "markers", 1, 2, 3), Bindings: rig.Pick(t, "bindings", 2, 3, 4), Copies: rig.Pick(t, "copies", 1, 2, 3),
+		RejectedReads: rig.Pick(t, "rejectedReads", 1, 2), Slots: rig.Pick(t, "slots", 1, 2, 3), DeadLetterAfter: rig.Pick(t, "deadLetterAfter", 2, 3, 5),
+		MaxTxs: rig.Pick(t, "maxTxs", 6, 1000, 1000), Finality: rig.Pick(t, "finality", 0, 0, 2), ReplayDepth: rig.Pick(t, "replayDepth", 0, 2),
+		ResetThreshold: rig.Pick(t, "resetThreshold", 1, 4),
 	}
-	b.Retries = b.RejectedReads + pick(t, "transient share", 1, 2)
+	b.Retries = b.RejectedReads + rig.Pick(t, "transient share", 1, 2)
 	t.Logf("bounds: %+v", b)
 	return b
 }
@@ -102,11 +103,11 @@ func dacsDrawBounds(t *rapid.T) dmodel.Bounds {
 // dacsDrawCrash returns a hook that dies at one of the first so many statements,
 // or just before or after one of the first so many commits.
 func dacsDrawCrash(t *rapid.T, statements, commits int) func(index.Event) error {
-	kind, most := pick(t, "crash at", "sql", "sql", "commit", "committed"), commits
+	kind, most := rig.Pick(t, "crash at", "sql", "sql", "commit", "committed"), commits
 	if kind == "sql" {
 		most = statements
 	}
-	n := evenByte.Draw(t, "which") * most / 256
+	n := rig.EvenByte.Draw(t, "which") * most / 256
 	return func(e index.Event) error {
 		if e.Kind != kind {
 			return nil
@@ -123,7 +124,7 @@ var dacsFailures = []dmodel.Failure{dmodel.Unavailable, dmodel.Unavailable, dmod
 // fail makes the reads of some program fail in one of the given ways.
 func (g *dacsWriter) fail(fits func(dacsProgram) bool, ways ...dmodel.Failure) {
 	if p, ok := g.target(fits); ok {
-		how := pick(g.t, "failure", ways...)
+		how := rig.Pick(g.t, "failure", ways...)
 		g.t.Logf("%s is %s", p.locator, how)
 		g.each(func(w *dacsWorld) { w.fail(p.locator, how) })
 	}
@@ -131,7 +132,7 @@ func (g *dacsWriter) fail(fits func(dacsProgram) bool, ways ...dmodel.Failure) {
 
 // outage fails the reads of the newest programs, which may not be scanned yet.
 func (g *dacsWriter) outage() {
-	for _, locator := range g.written[max(0, len(g.written)-pick(g.t, "outage", 2, 5)):] {
+	for _, locator := range g.written[max(0, len(g.written)-rig.Pick(g.t, "outage", 2, 5)):] {
 		g.t.Logf("%s is unavailable", locator)
 		g.each(func(w *dacsWorld) { w.fail(locator, dmodel.Unavailable) })
 	}
@@ -151,9 +152,9 @@ func (w *dacsWorld) healAll() {
 // advance often stops on a retry's due time or a listing's expiry, or a
 // millisecond from either.
 func (g *dacsWriter) advance() {
-	d := pick(g.t, "advance", time.Millisecond, 10*time.Second-time.Millisecond, 10*time.Second, 20*time.Second, 15*time.Minute, time.Hour)
+	d := rig.Pick(g.t, "advance", time.Millisecond, 10*time.Second-time.Millisecond, 10*time.Second, 20*time.Second, 15*time.Minute, time.Hour)
 	if left := dacsExpiry - g.worlds[0].Now(); left >= 0 && d == time.Hour {
-		d = time.Duration(left+pick[int64](g.t, "past the expiry", 0, 1, 1)) * time.Millisecond
+		d = time.Duration(left+rig.Pick[int64](g.t, "past the expiry", 0, 1, 1)) * time.Millisecond
 	}
 	g.t.Logf("advance %v", d)
 	g.each(func(w *dacsWorld) { w.Advance(d) })
@@ -168,7 +169,7 @@ func (g *dacsWriter) locate() {
 
 // upheaval is one of the steps that are costly, or that undo a run's work.
 func (g *dacsWriter) upheaval() {
-	w, what := g.worlds[0], pick(g.t, "upheaval", "restart", "restart", "node down", "drain", "drain", "reset")
+	w, what := g.worlds[0], rig.Pick(g.t, "upheaval", "restart", "restart", "node down", "drain", "drain", "reset")
 	g.t.Logf("%s", what)
 	switch what {
 	case "restart":

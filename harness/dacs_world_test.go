@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
@@ -32,7 +33,7 @@ type dacsProgram struct {
 
 type dacsWorld struct {
 	*dacsrig.Rig
-	t      tester
+	t      rig.Tester
 	bounds dmodel.Bounds
 	model  *dmodel.Indexer
 	met    dacsMet
@@ -60,7 +61,7 @@ func dacsConfig(b dmodel.Bounds) func(*index.Config) {
 	}
 }
 
-func dacsRig(t tester, changes ...func(*index.Config)) *dacsrig.Rig {
+func dacsRig(t rig.Tester, changes ...func(*index.Config)) *dacsrig.Rig {
 	dir, err := os.MkdirTemp("", "signeddir-dacs")
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -69,7 +70,7 @@ func dacsRig(t tester, changes ...func(*index.Config)) *dacsrig.Rig {
 	return dacsrig.New(t, dir, changes...)
 }
 
-func newDACSWorld(t tester, b dmodel.Bounds, met dacsMet) *dacsWorld {
+func newDACSWorld(t rig.Tester, b dmodel.Bounds, met dacsMet) *dacsWorld {
 	return &dacsWorld{
 		Rig: dacsRig(t, dacsConfig(b)), t: t, bounds: b, model: dmodel.New(b), met: met,
 		programs: map[string]dacsProgram{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{},
@@ -320,7 +321,7 @@ func dacsSet[T comparable](all []T) map[T]int {
 	return set
 }
 
-func dacsEqual[T any](t tester, what string, got, want T) {
+func dacsEqual[T any](t rig.Tester, what string, got, want T) {
 	t.Helper()
 	if reflect.DeepEqual(got, want) {
 		return

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -44,13 +45,13 @@ func (g *dacsWriter) each(do func(*dacsWorld)) {
 }
 
 func (g *dacsWriter) oneIn(n int, what string) bool {
-	return pick(g.t, what, append(make([]bool, n-1), true)...)
+	return rig.Pick(g.t, what, append(make([]bool, n-1), true)...)
 }
 
 // dacsUsually returns the first choice five times in six.
 func dacsUsually[T any](g *dacsWriter, what string, usual T, others ...T) T {
 	if len(others) > 0 && g.oneIn(6, "unusual "+what) {
-		return pick(g.t, what, others...)
+		return rig.Pick(g.t, what, others...)
 	}
 	return usual
 }
@@ -66,7 +67,7 @@ func (g *dacsWriter) ring(signer fake.Agent) dacsKeys {
 // anchor stores an artifact as the given owner, if the writer can and cares to.
 func (g *dacsWriter) anchor(owner fake.Agent, name string, a dacsArtifact) string {
 	if !g.keys.holds(owner.Claim) || g.oneIn(16, "another owner") {
-		owner = pick(g.t, "owner", g.keys...)
+		owner = rig.Pick(g.t, "owner", g.keys...)
 	}
 	p := dacsProgram{fake.Locator(fmt.Sprint(g.label, len(g.written))), owner, strings.ReplaceAll(name, "#", fmt.Sprint(len(g.written))), a}
 	if g.oneIn(8, "escaped name") {
@@ -94,7 +95,7 @@ func (g *dacsWriter) find(what string, fits func(dacsProgram) bool) (p dacsProgr
 		return p, false
 	}
 	slices.SortFunc(all, func(a, b dacsProgram) int { return strings.Compare(a.locator, b.locator) })
-	return pick(g.t, what, all...), true
+	return rig.Pick(g.t, what, all...), true
 }
 
 func dacsHolds[T any](p dacsProgram) bool {
@@ -107,7 +108,7 @@ func (g *dacsWriter) target(also func(dacsProgram) bool) (dacsProgram, bool) {
 	if g.aims == nil {
 		g.aims = append(g.aims, dacsHolds[dmodel.Listing], dacsHolds[dmodel.Marker], dacsHolds[dmodel.Agreement], dacsHolds[dmodel.Copy], dacsAny)
 	}
-	kind := pick(g.t, "kind", g.aims...)
+	kind := rig.Pick(g.t, "kind", g.aims...)
 	if p, ok := g.find("target", func(p dacsProgram) bool { return kind(p) && also(p) }); ok {
 		return p, true
 	}
@@ -118,31 +119,31 @@ func dacsAny(dacsProgram) bool { return true }
 
 func (g *dacsWriter) drawListing() (listing dacsArtifact, seller fake.Agent) {
 	seller = dacsUsually(g, "seller", dacsSeller, g.cast...)
-	id, signer := pick(g.t, "listing", "x", "x", "y", "brief", "shared"), seller
+	id, signer := rig.Pick(g.t, "listing", "x", "x", "y", "brief", "shared"), seller
 	if id == "shared" && !g.oneSigner {
-		signer = pick(g.t, "signer", seller, dacsOtherSeller)
+		signer = rig.Pick(g.t, "signer", seller, dacsOtherSeller)
 	}
 	return g.ring(signer).listing(seller, signer, id), seller
 }
 
 func (g *dacsWriter) listing() {
 	listing, seller := g.drawListing()
-	g.anchor(seller, pick(g.t, "name", "dacs1:listing:#", "offer #"), listing)
+	g.anchor(seller, rig.Pick(g.t, "name", "dacs1:listing:#", "offer #"), listing)
 }
 
 // drawMarker returns a marker for a listing that is seldom valid, so that queues last.
 func (g *dacsWriter) drawMarker(listing dacsArtifact) dacsArtifact {
 	signer := dacsAgent(listing.truth.(dmodel.Listing).Signer)
 	keys, version := g.keys, 1
-	switch pick(g.t, "marker", "forged", "forged", "forged", "forged", "forged", "forged", "other signer", "other signer", "other version", "valid") {
+	switch rig.Pick(g.t, "marker", "forged", "forged", "forged", "forged", "forged", "forged", "other signer", "other signer", "other version", "valid") {
 	case "forged":
 		keys = keys.without(signer)
 	case "other signer":
-		signer = pick(g.t, "signer", g.cast.without(signer)...)
+		signer = rig.Pick(g.t, "signer", g.cast.without(signer)...)
 	case "other version":
 		version = 2
 	}
-	return keys.marker(signer, listing, version, pick(g.t, "reason", "", "", "", "sold out"))
+	return keys.marker(signer, listing, version, rig.Pick(g.t, "reason", "", "", "", "sold out"))
 }
 
 func dacsAgent(claim string) fake.Agent {
@@ -155,15 +156,15 @@ func (g *dacsWriter) markers() {
 	if !ok || g.oneIn(8, "unlisted") {
 		p.dacsArtifact, p.owner = g.drawListing()
 	}
-	for range pick(g.t, "markers", 1, 2, 3, 5) {
-		g.anchor(pick(g.t, "stored by", p.owner, dacsStranger, dacsOtherBuyer), "dacs1-revoked:#", g.drawMarker(p.dacsArtifact))
+	for range rig.Pick(g.t, "markers", 1, 2, 3, 5) {
+		g.anchor(rig.Pick(g.t, "stored by", p.owner, dacsStranger, dacsOtherBuyer), "dacs1-revoked:#", g.drawMarker(p.dacsArtifact))
 	}
 }
 
 func (g *dacsWriter) drawJob() fake.Job {
-	j := fake.Job{ID: pick(g.t, "job", "job 1", "job 1", "job 2")}
-	j.Buyer = dacsUsually(g, "buyer", pick(g.t, "buyer", dacsBuyer, g.keys[0], g.keys[len(g.keys)/2]), g.cast...)
-	j.Seller = dacsUsually(g, "seller", pick(g.t, "seller", dacsSeller, g.keys[1]), g.cast...)
+	j := fake.Job{ID: rig.Pick(g.t, "job", "job 1", "job 1", "job 2")}
+	j.Buyer = dacsUsually(g, "buyer", rig.Pick(g.t, "buyer", dacsBuyer, g.keys[0], g.keys[len(g.keys)/2]), g.cast...)
+	j.Seller = dacsUsually(g, "seller", rig.Pick(g.t, "seller", dacsSeller, g.keys[1]), g.cast...)
 	return j
 }
 
@@ -176,28 +177,28 @@ var dacsEndings = [][2]string{
 
 func (g *dacsWriter) drawCopy(j fake.Job, role, outcome string) dacsArtifact {
 	alone := g.oneIn(map[bool]int{true: 2, false: 16}[strings.HasPrefix(outcome, "aborted")], "signed alone")
-	story := pick(g.t, "story", append(slices.Repeat([]string{"ok"}, 11), "fail")...)
+	story := rig.Pick(g.t, "story", append(slices.Repeat([]string{"ok"}, 11), "fail")...)
 	return g.ring(j.Seller).copy(j, role, outcome, story, alone)
 }
 
 func (g *dacsWriter) drawAgreement(j fake.Job) dacsArtifact {
-	return g.ring(j.Seller).agreement(j, pick(g.t, "rail", "pay-dem", "pay-x402"), g.oneIn(16, "buyer alone"))
+	return g.ring(j.Seller).agreement(j, rig.Pick(g.t, "rail", "pay-dem", "pay-x402"), g.oneIn(16, "buyer alone"))
 }
 
 func (g *dacsWriter) drawBinding(bundle dacsArtifact, locator string, flawed bool) dacsArtifact {
 	c, flaw := bundle.truth.(dmodel.Copy), ""
 	signer := dacsAgent(map[string]string{"buyer": c.Buyer, "seller": c.Seller}[c.Role])
 	if flawed && g.oneIn(4, "another signer") {
-		signer = pick(g.t, "signer", g.keys...)
+		signer = rig.Pick(g.t, "signer", g.keys...)
 	} else if flawed {
-		flaw = pick(g.t, "flaw", dacsBindingFlaws...)
+		flaw = rig.Pick(g.t, "flaw", dacsBindingFlaws...)
 	}
 	return g.ring(signer).binding(signer, bundle, locator, flaw)
 }
 
 func (g *dacsWriter) side(j fake.Job, role, outcome string) (locator string) {
 	bundle, party := g.drawCopy(j, role, outcome), dacsHolder(j, role)
-	locator = g.anchor(party, pick(g.t, "name", j.CopyName(role), "copy #", "copy #"), bundle)
+	locator = g.anchor(party, rig.Pick(g.t, "name", j.CopyName(role), "copy #", "copy #"), bundle)
 	if !g.oneIn(10, "unbound") {
 		g.anchor(party, "binding #", g.drawBinding(bundle, locator, g.oneIn(6, "flawed")))
 	}
@@ -215,7 +216,7 @@ func (g *dacsWriter) agreement(j fake.Job) {
 }
 
 func (g *dacsWriter) deal() {
-	j, ending := g.drawJob(), pick(g.t, "ending", dacsEndings...)
+	j, ending := g.drawJob(), rig.Pick(g.t, "ending", dacsEndings...)
 	if !g.oneIn(6, "no agreement") {
 		g.agreement(j)
 	}
@@ -229,13 +230,13 @@ func (g *dacsWriter) deal() {
 // Among the flaws of a drawn deal, one seldom decides alone.
 func (g *dacsWriter) nearMiss() {
 	j := fake.Job{ID: fmt.Sprint("near miss ", len(g.written)), Buyer: dacsBuyer, Seller: dacsSeller}
-	roles := pick(g.t, "sound, flawed", [2]string{"buyer", "seller"}, [2]string{"seller", "buyer"})
+	roles := rig.Pick(g.t, "sound, flawed", [2]string{"buyer", "seller"}, [2]string{"seller", "buyer"})
 	g.each(func(w *dacsWorld) {
 		w.anchor(j.Buyer, j.AgreementName(), g.keys.agreement(j, "pay-dem", false))
 		w.anchorSide(j, roles[0])
 	})
 	party, bundle := dacsHolder(j, roles[1]), g.keys.copy(j, roles[1], "completed", "ok", false)
-	flaw := pick(g.t, "flaw", "other hash", "wrong address", "signed by another", "copy of another party")
+	flaw := rig.Pick(g.t, "flaw", "other hash", "wrong address", "signed by another", "copy of another party")
 	if flaw == "copy of another party" {
 		bundle, flaw = g.keys.copy(fake.Job{ID: j.ID, Buyer: dacsOtherBuyer, Seller: dacsOtherSeller}, roles[1], "completed", "ok", false), ""
 	}
@@ -256,13 +257,13 @@ func (g *dacsWriter) part() {
 	if j := g.jobOnChain(); g.oneIn(3, "agreement") {
 		g.agreement(j)
 	} else {
-		g.side(j, pick(g.t, "role", "buyer", "seller"), pick(g.t, "ending", dacsEndings...)[0])
+		g.side(j, rig.Pick(g.t, "role", "buyer", "seller"), rig.Pick(g.t, "ending", dacsEndings...)[0])
 	}
 }
 
 func (g *dacsWriter) bindings() {
 	if p, ok := g.find("copy", dacsHolds[dmodel.Copy]); ok {
-		for range pick(g.t, "bindings", 1, 2, 5) {
+		for range rig.Pick(g.t, "bindings", 1, 2, 5) {
 			g.anchor(p.owner, "binding #", g.drawBinding(p.dacsArtifact, p.locator, !g.oneIn(4, "sound")))
 		}
 	}
@@ -277,7 +278,7 @@ func (g *dacsWriter) squat() {
 	}
 	c := p.truth.(dmodel.Copy)
 	j := fake.Job{ID: c.Job, Buyer: g.keys[len(g.keys)-2], Seller: g.keys[len(g.keys)-1]}
-	for i := range pick(g.t, "bindings", 1, 1, 1, 5) {
+	for i := range rig.Pick(g.t, "bindings", 1, 1, 1, 5) {
 		g.anchor(j.Buyer, "binding #", g.keys.binding(dacsHolder(j, c.Role), p.dacsArtifact, p.locator, fmt.Sprint("anchorTx ", i)))
 	}
 	if g.oneIn(2, "with a deal") {
@@ -291,7 +292,7 @@ func (g *dacsWriter) squat() {
 }
 
 func (g *dacsWriter) junk() {
-	for range pick(g.t, "junk", 1, 3, 5) {
+	for range rig.Pick(g.t, "junk", 1, 3, 5) {
 		g.anchor(dacsStranger, "junk #", dacsJunk)
 	}
 }
@@ -299,8 +300,8 @@ func (g *dacsWriter) junk() {
 // misnamed stores something under a name that promises something else.
 func (g *dacsWriter) misnamed() {
 	j := g.jobOnChain()
-	name := pick(g.t, "name", j.CopyName("buyer"), j.CopyName("seller"), j.AgreementName(), "dacs1-#")
-	g.anchor(pick(g.t, "owner", j.Buyer, j.Seller), name, pick(g.t, "content", dacsOther, dacsNull, g.drawCopy(j, "buyer", "completed")))
+	name := rig.Pick(g.t, "name", j.CopyName("buyer"), j.CopyName("seller"), j.AgreementName(), "dacs1-#")
+	g.anchor(rig.Pick(g.t, "owner", j.Buyer, j.Seller), name, rig.Pick(g.t, "content", dacsOther, dacsNull, g.drawCopy(j, "buyer", "completed")))
 }
 
 func (g *dacsWriter) relayable(p dacsProgram) bool {
@@ -310,7 +311,7 @@ func (g *dacsWriter) relayable(p dacsProgram) bool {
 // relay stores somebody's artifact again, as it is.
 func (g *dacsWriter) relay() {
 	if p, ok := g.find("original", g.relayable); ok {
-		g.anchor(pick(g.t, "owner", g.keys...), p.name, p.dacsArtifact)
+		g.anchor(rig.Pick(g.t, "owner", g.keys...), p.name, p.dacsArtifact)
 	}
 }
 
@@ -326,7 +327,7 @@ func (g *dacsWriter) overwrite() (locator string) {
 	if _, ok := g.firsts[p.locator]; !ok {
 		g.firsts[p.locator] = p.dacsArtifact
 	}
-	next := pick(g.t, "content", dacsOther, dacsNull, dacsJunk)
+	next := rig.Pick(g.t, "content", dacsOther, dacsNull, dacsJunk)
 	if !g.oneIn(3, "another kind") {
 		switch truth := p.truth.(type) {
 		case dmodel.Marker:
@@ -353,7 +354,7 @@ func (g *dacsWriter) overwrite() (locator string) {
 
 func (g *dacsWriter) mention() {
 	var locators []string
-	for range pick(g.t, "mentions", 0, 1, 3) {
+	for range rig.Pick(g.t, "mentions", 0, 1, 3) {
 		if p, ok := g.target(dacsAny); ok {
 			locators = append(locators, p.locator)
 		}
@@ -364,7 +365,7 @@ func (g *dacsWriter) mention() {
 
 func (g *dacsWriter) drawRegistration() dacsRegistration {
 	j := g.jobOnChain()
-	r := dacsRegistration{seller: dacsUsually(g, "registered", pick(g.t, "registered", j.Seller, j.Seller, g.keys[len(g.keys)-1]), g.cast...)}
+	r := dacsRegistration{seller: dacsUsually(g, "registered", rig.Pick(g.t, "registered", j.Seller, j.Seller, g.keys[len(g.keys)-1]), g.cast...)}
 	r.signed = g.keys.holds(r.seller.Claim) && !g.oneIn(3, "unsigned")
 	if p, ok := g.find("anchor", dacsHolds[dmodel.Listing]); ok {
 		r.anchors = []string{p.locator}
@@ -380,7 +381,7 @@ func (g *dacsWriter) drawRegistration() dacsRegistration {
 		}
 		return p.locator
 	}
-	for range pick(g.t, "deals", 0, 1, 1, 2) {
+	for range rig.Pick(g.t, "deals", 0, 1, 1, 2) {
 		if buyerRef := ref("buyer"); buyerRef != "" {
 			r.deals = append(r.deals, dacsUsually(g, "declared job", j, g.drawJob()).Declared(buyerRef, ref("seller")))
 		}
@@ -418,7 +419,7 @@ func dacsRepeat(t *rapid.T, burst int, actions ...dacsAction) {
 	}
 	t.Repeat(map[string]func(*rapid.T){"burst": func(t *rapid.T) {
 		for range burst {
-			actions[pick(t, "action", weighted...)].do()
+			actions[rig.Pick(t, "action", weighted...)].do()
 		}
 	}})
 }

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -93,7 +94,7 @@ type dacsworkCost struct {
 }
 
 func dacsworkGrowth(b *testing.B, unit string, small, large int, measure func(*testing.B, int) dacsworkCost) {
-	program(b, "dacs-indexer")
+	rig.Program(b, "dacs-indexer")
 	var base dacsworkCost
 	for _, n := range []int{small, large} {
 		b.Run(fmt.Sprintf("%s=%d", unit, n), func(b *testing.B) {
@@ -125,7 +126,7 @@ var dacsworkPeak = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 // must hold the wanted text.
 func dacsworkPass(b *testing.B, rpc, dir, want string) (c dacsworkCost) {
 	b.Helper()
-	cmd := exec.CommandContext(b.Context(), program(b, "dacs-indexer"), "serve", "--rpc", rpc, "--data", dir, "--listen", "127.0.0.1:0")
+	cmd := exec.CommandContext(b.Context(), rig.Program(b, "dacs-indexer"), "serve", "--rpc", rpc, "--data", dir, "--listen", "127.0.0.1:0")
 	log, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -37,8 +38,8 @@ func newFaultVictim(t *testing.T, payload int) *faultVictim {
 	return &faultVictim{t: t, data: filepath.Join(t.TempDir(), "data"), payload: payload, base: time.Now().Unix() - 1<<24}
 }
 
-func (v *faultVictim) connect(p *process) *client.Client {
-	c, err := client.New(p.url, client.Options{Verifier: client.Verifier{TTL: 1 << 30 * time.Second}, Timeout: 90 * time.Second})
+func (v *faultVictim) connect(p *rig.Process) *client.Client {
+	c, err := client.New(p.URL, client.Options{Verifier: client.Verifier{TTL: 1 << 30 * time.Second}, Timeout: 90 * time.Second})
 	if err != nil {
 		v.t.Fatal(err)
 	}
@@ -46,33 +47,33 @@ func (v *faultVictim) connect(p *process) *client.Client {
 }
 
 func (v *faultVictim) record(author int, n int64) wire.Record {
-	return signed(author, v.base+n, strings.Repeat(fmt.Sprintf("%07d ", n), v.payload/8))
+	return rig.Signed(author, v.base+n, strings.Repeat(fmt.Sprintf("%07d ", n), v.payload/8))
 }
 
 // start starts a relay, and checks that it has kept every promise (G-5, G-4, RUN-1).
-func (v *faultVictim) start() *process {
-	p := startProcess(v.t, v.data, faultKillConfig)
+func (v *faultVictim) start() *rig.Process {
+	p := rig.StartProcess(v.t, v.data, faultKillConfig)
 	c := v.connect(p)
 	defer c.Close()
 	for author := range faultKillAuthors {
-		got, err := c.Get(v.t.Context(), testAuthor(author))
+		got, err := c.Get(v.t.Context(), rig.Author(author))
 		var held int64
 		if len(got.Records) > 0 {
 			held = got.Records[0].Timestamp - v.base
 		}
 		if want := v.promised[author].Load(); err != nil || len(got.Records) > 1 || len(got.Dropped) > 0 || held < want || held > v.sent[author].Load() {
-			v.t.Fatalf("G-5: author %d was promised record %d, and has %d; %d are dropped: %v\n%s", author, want, held, len(got.Dropped), err, p.log.String())
+			v.t.Fatalf("G-5: author %d was promised record %d, and has %d; %d are dropped: %v\n%s", author, want, held, len(got.Dropped), err, p.Log.String())
 		}
 		v.promised[author].Store(held)
 	}
 	if status, err := c.Status(v.t.Context()); err != nil || status.TotalDamaged > 0 {
-		v.t.Fatalf("a kill damaged %d records: %v\n%s", status.TotalDamaged, err, p.log.String())
+		v.t.Fatalf("a kill damaged %d records: %v\n%s", status.TotalDamaged, err, p.Log.String())
 	}
 	return p
 }
 
 // killUnderLoad kills p once it has acknowledged n more records.
-func (v *faultVictim) killUnderLoad(p *process, n int64) {
+func (v *faultVictim) killUnderLoad(p *rig.Process, n int64) {
 	c := v.connect(p)
 	defer c.Close()
 	ctx, cancel := context.WithCancel(v.t.Context())
@@ -85,19 +86,19 @@ func (v *faultVictim) killUnderLoad(p *process, n int64) {
 				next := v.sent[author].Add(1)
 				if _, err := c.Publish(ctx, v.record(author, next)); err != nil {
 					if ctx.Err() == nil && v.acknowledged.Load() < goal {
-						v.t.Errorf("before the kill: %v\n%s", err, p.log.String())
+						v.t.Errorf("before the kill: %v\n%s", err, p.Log.String())
 					}
 					return
 				}
 				if v.promised[author].Store(next); v.acknowledged.Add(1) == goal {
-					_ = p.cmd.Process.Kill()
+					_ = p.Cmd.Process.Kill()
 					cancel() // The port is now free for anyone, so do not dial it again.
 				}
 			}
 		})
 	}
 	authors.Wait()
-	p.kill()
+	p.Kill()
 }
 
 // TestFaultKillUnderLoad is G-5 on the real program and the real disk. SIGKILL
@@ -107,7 +108,7 @@ func TestFaultKillUnderLoad(t *testing.T) {
 	for _, payload := range []int{64, 8192} {
 		t.Run(fmt.Sprint(payload, " bytes"), func(t *testing.T) {
 			v, dice := newFaultVictim(t, payload), rand.New(rand.NewPCG(1, 0))
-			for range scaled(3) {
+			for range rig.Scaled(3) {
 				v.killUnderLoad(v.start(), 1+dice.Int64N(1600))
 			}
 			v.start()
@@ -121,7 +122,7 @@ func TestFaultKillUnderLoad(t *testing.T) {
 func TestFaultKillDuringStart(t *testing.T) {
 	t.Parallel()
 	dice, early, kills := rand.New(rand.NewPCG(2, 0)), 0, 0
-	for round := 0; round < scaled(3) || early == 0; round++ {
+	for round := 0; round < rig.Scaled(3) || early == 0; round++ {
 		if round == 100 {
 			t.Fatal("no kill came before the relay listened")
 		}
@@ -130,25 +131,25 @@ func TestFaultKillDuringStart(t *testing.T) {
 			for range 3 {
 				// The moment is the nth change in the folder, which suits any machine's speed.
 				last, changes := faultListing(v.data), 1+dice.IntN(5)
-				p := launchProcess(t, v.data, faultKillConfig)
-				for changes > 0 && !listening.MatchString(p.log.String()) {
+				p := rig.LaunchProcess(t, v.data, faultKillConfig)
+				for changes > 0 && !rig.Listening.MatchString(p.Log.String()) {
 					select {
-					case <-p.exited:
-						t.Fatalf("the relay does not start after a kill:\n%s\n%s", p.log.String(), last)
+					case <-p.Exited:
+						t.Fatalf("the relay does not start after a kill:\n%s\n%s", p.Log.String(), last)
 					default:
 					}
 					if now := faultListing(v.data); now != last {
 						last, changes = now, changes-1
 					}
 				}
-				p.kill()
-				if kills++; !listening.MatchString(p.log.String()) {
+				p.Kill()
+				if kills++; !rig.Listening.MatchString(p.Log.String()) {
 					early++
 				}
 			}
 			v.killUnderLoad(v.start(), 50)
 		}
-		v.start().kill()
+		v.start().Kill()
 	}
 	t.Logf("%d of %d kills came before the relay listened", early, kills)
 }

@@ -15,6 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/faults"
+	"github.com/signeddir/signeddir/harness/internal/linear"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
@@ -25,9 +28,9 @@ import (
 func faultBusyBackground(o *tuning.Options) { o.SweepInterval = time.Millisecond }
 
 // faultGate makes each commit wait, written but not synced, until open is called.
-func faultGate(t *testing.T, st *faultStore) (open func()) {
+func faultGate(t *testing.T, st *faults.Store) (open func()) {
 	gate := make(chan struct{})
-	st.syncing = func(store.Batch) { <-gate }
+	st.Syncing = func(store.Batch) { <-gate }
 	open = sync.OnceFunc(func() { close(gate) })
 	t.Cleanup(open)
 	return open
@@ -37,9 +40,9 @@ func faultGate(t *testing.T, st *faultStore) (open func()) {
 // when every goroutine is blocked, so what has not happened by then never would.
 func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, st := t.Context(), newFaultStore(memstore.New())
-		d := openStore(t, st, unlimited(), newClock())
-		old, next := signed(0, t0-1, "old"), signed(0, t0, "new")
+		ctx, st := t.Context(), faults.NewStore(memstore.New())
+		d := rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock())
+		old, next := rig.Signed(0, rig.T0-1, "old"), rig.Signed(0, rig.T0, "new")
 		if _, err := d.Publish(ctx, "", old); err != nil {
 			t.Fatal(err)
 		}
@@ -60,9 +63,9 @@ func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 		serves := func(when string, want wire.Record, bookmark string) {
 			got, _ := d.Get(ctx, want.Author)
 			oldest, _ := d.Oldest(ctx, 0, 10, 1000)
-			for _, records := range [][]wire.Record{got, oldest, listAll(t, d)} {
-				if len(records) != 1 || !faultSame(records[0], want) {
-					t.Errorf("PUB-15: %s, a reader gets %v", when, linearNames(records))
+			for _, records := range [][]wire.Record{got, oldest, rig.ListAll(t, d)} {
+				if len(records) != 1 || !rig.Same(records[0], want) {
+					t.Errorf("PUB-15: %s, a reader gets %v", when, rig.NamesOf(records))
 				}
 			}
 			if got := d.Bookmark("peer").Cursor; got != bookmark {
@@ -85,24 +88,24 @@ func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 // would have made another record the victim (G-6, EVI-2).
 func TestFaultGetWaitsForItsEviction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, st, s := t.Context(), newFaultStore(memstore.New()), unlimited()
+		ctx, st, s := t.Context(), faults.NewStore(memstore.New()), rig.Unlimited()
 		s.MaxTotalEntries = 2
-		d := openStore(t, st, s, newClock())
-		if _, err := d.Replicate(ctx, signed(0, t0, ""), signed(1, t0, "")); err != nil {
+		d := rig.OpenStore(t, st, s, rig.NewClock())
+		if _, err := d.Replicate(ctx, rig.Signed(0, rig.T0, ""), rig.Signed(1, rig.T0, "")); err != nil {
 			t.Fatal(err)
 		}
 		open := faultGate(t, st)
-		d.Submit(ctx, "", signed(2, t0, ""))
+		d.Submit(ctx, "", rig.Signed(2, rig.T0, ""))
 		synctest.Wait()
 		answer := make(chan []wire.Record, 1)
 		go func() {
-			got, _ := d.Get(ctx, testAuthor(0))
+			got, _ := d.Get(ctx, rig.Author(0))
 			answer <- got
 		}()
 		synctest.Wait()
 		open()
 		synctest.Wait()
-		if used, held := len(<-answer) == 1, listAll(t, d)[0].Author == testAuthor(0); used != held {
+		if used, held := len(<-answer) == 1, rig.ListAll(t, d)[0].Author == rig.Author(0); used != held {
 			t.Fatalf("the get returned the record: %v; the record outlived its tie: %v", used, held)
 		}
 	})
@@ -121,32 +124,32 @@ func faultNewest(st store.Store) map[wire.PublicKey]int64 {
 // round starts on what a cut in the middle of the round before has left.
 func TestFaultPowerCutUnderLoad(t *testing.T) {
 	const authors, each = 6, 12
-	settings := unlimited()
+	settings := rig.Unlimited()
 	settings.ClockSkewToleranceSeconds = 1 << 20
 	left := memstore.New()
-	for round := range scaled(15) {
-		st, dice := newFaultStore(left.Clone()), rand.New(rand.NewPCG(uint64(round), 0))
-		st.synced = left
-		d := openStore(t, st, settings, newClock())
-		st.mode = func(call string) faultMode {
+	for round := range rig.Scaled(15) {
+		st, dice := faults.NewStore(left.Clone()), rand.New(rand.NewPCG(uint64(round), 0))
+		st.Synced = left
+		d := rig.OpenStore(t, st, settings, rig.NewClock())
+		st.Mode = func(call string) faults.Mode {
 			if call != "Commit" || dice.IntN(5) > 0 {
-				return faultNone
+				return faults.None
 			}
-			return linearPick(dice, faultLost, faultUnsynced, faultPersisted)
+			return linear.Pick(dice, faults.Lost, faults.Unsynced, faults.Persisted)
 		}
 		commits := 0
-		st.syncing = func(store.Batch) {
+		st.Syncing = func(store.Batch) {
 			if commits++; commits <= 10 {
-				left = st.powerCut()
+				left = st.PowerCut()
 			}
 			runtime.Gosched()
 		}
-		before := faultNewest(st.powerCut())
+		before := faultNewest(st.PowerCut())
 		synced := func(how string, records ...wire.Record) {
-			newest := faultNewest(st.powerCut())
+			newest := faultNewest(st.PowerCut())
 			for _, r := range records {
 				if newest[r.Author] < r.Timestamp {
-					t.Errorf("PUB-15, G-5: %s was %s, but a power cut would lose it", linearName(r), how)
+					t.Errorf("PUB-15, G-5: %s was %s, but a power cut would lose it", rig.NameOf(r), how)
 				}
 			}
 		}
@@ -156,13 +159,13 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 		for author := range authors {
 			writers.Go(func() {
 				for n := range int64(each) {
-					record := signed(author, max(before[testAuthor(author)], t0)+1+n, "")
+					record := rig.Signed(author, max(before[rig.Author(author)], rig.T0)+1+n, "")
 					result := wire.Result{Status: wire.Unavailable}
 					for result.Status == wire.Unavailable {
 						result, _ = d.Publish(ctx, "", record)
 					}
 					if synced(string(result.Status), record); !result.Status.OK() {
-						t.Errorf("PUB-16: sending %s again gives %+v", linearName(record), result)
+						t.Errorf("PUB-16: sending %s again gives %+v", rig.NameOf(record), result)
 					}
 				}
 			})
@@ -170,7 +173,7 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 		subscription, _ := d.Subscribe(ctx, wire.Start)
 		for how, read := range map[string]func() []wire.Record{
 			"listed": func() []wire.Record { page, _ := d.List(ctx, wire.Query{}); return page.Records },
-			"got":    func() []wire.Record { got, _ := d.Get(ctx, testAuthor(0)); return got },
+			"got":    func() []wire.Record { got, _ := d.Get(ctx, rig.Author(0)); return got },
 			"pushed": func() (got []wire.Record) {
 				feed, _ := subscription.Next(ctx)
 				for _, e := range feed.Events {
@@ -185,7 +188,7 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 					synced(how, records...)
 					for _, r := range records {
 						if r.Timestamp < max(served[r.Author], before[r.Author]) {
-							t.Errorf("G-4: %s was %s after a newer record", linearName(r), how)
+							t.Errorf("G-4: %s was %s after a newer record", rig.NameOf(r), how)
 						}
 						served[r.Author] = r.Timestamp
 					}
@@ -195,7 +198,7 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 		writers.Wait()
 		stop()
 		readers.Wait()
-		if err := errors.Join(d.Close(), st.misused()); err != nil || t.Failed() {
+		if err := errors.Join(d.Close(), st.Misused()); err != nil || t.Failed() {
 			t.Fatalf("round %d: %v", round, err)
 		}
 	}
@@ -206,9 +209,9 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 func TestFaultRestoredCopyHidesNothing(t *testing.T) {
 	live, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
 	run := func(dir string, authors ...int) *impl.Directory {
-		d := openFolder(t, dir, unlimited(), newClock())
+		d := rig.OpenFolder(t, dir, rig.Unlimited(), rig.NewClock())
 		for _, author := range authors {
-			if _, err := d.Publish(t.Context(), "", signed(author, t0, "")); err != nil {
+			if _, err := d.Publish(t.Context(), "", rig.Signed(author, rig.T0, "")); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -221,8 +224,8 @@ func TestFaultRestoredCopyHidesNothing(t *testing.T) {
 	for _, authors := range [][]int{{3, 4, 5}, nil} { // the second time, after one more restart
 		restored := run(backup, authors...)
 		page, err := restored.List(t.Context(), wire.Query{Cursor: read.Cursor})
-		if n := len(page.Records); err != nil || n < 3 || page.Records[n-3].Author != testAuthor(3) {
-			t.Fatalf("FEED-4: after the restore the reader gets %v: %v", linearNames(page.Records), err)
+		if n := len(page.Records); err != nil || n < 3 || page.Records[n-3].Author != rig.Author(3) {
+			t.Fatalf("FEED-4: after the restore the reader gets %v: %v", rig.NamesOf(page.Records), err)
 		}
 		_ = restored.Close()
 	}
@@ -232,15 +235,15 @@ func TestFaultRestoredCopyHidesNothing(t *testing.T) {
 // ErrClosed, the store to be left alone once closed, and whatever was
 // acknowledged to be synced (G-5). TestMain then looks for goroutines.
 func TestFaultCloseRacesWithEveryCall(t *testing.T) {
-	records := signedMany(64, func(i int) wire.Record { return signed(i, t0, "") })
-	for round := range scaled(100) {
+	records := rig.SignedMany(64, func(i int) wire.Record { return rig.Signed(i, rig.T0, "") })
+	for round := range rig.Scaled(100) {
 		var inner store.Store = memstore.New()
 		if round%25 == 0 {
-			inner = faultOpenBadger(t, t.TempDir())
+			inner = faults.OpenBadger(t, t.TempDir())
 		}
-		st := newFaultStore(inner)
-		st.syncing = func(store.Batch) { runtime.Gosched() }
-		d := openStore(t, st, unlimited(), newClock(), faultBusyBackground)
+		st := faults.NewStore(inner)
+		st.Syncing = func(store.Batch) { runtime.Gosched() }
+		d := rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock(), faultBusyBackground)
 		ctx := context.Background()
 		var next atomic.Int64
 		var acknowledged sync.Map
@@ -265,7 +268,7 @@ func TestFaultCloseRacesWithEveryCall(t *testing.T) {
 			}),
 			"List":      func() error { _, err := d.List(ctx, wire.Query{}); return err },
 			"Oldest":    func() error { _, err := d.Oldest(ctx, 0, 5, 1000); return err },
-			"Get":       func() error { _, err := d.Get(ctx, testAuthor(1)); return err },
+			"Get":       func() error { _, err := d.Get(ctx, rig.Author(1)); return err },
 			"Subscribe": func() error { d.Stats(); _, err := d.Subscribe(ctx, ""); return err },
 			"Poll":      func() error { polled.Mark(); _, err := polled.Poll(ctx); return err },
 			"Next":      func() error { _, err := awaited.Next(ctx); return err },
@@ -289,19 +292,19 @@ func TestFaultCloseRacesWithEveryCall(t *testing.T) {
 				for next.Load() < int64(round%20) {
 					runtime.Gosched()
 				}
-				if err := d.Close(); err != nil || !st.closed.Load() {
-					t.Errorf("Close returns %v, and the store is closed: %v", err, st.closed.Load())
+				if err := d.Close(); err != nil || !st.Closed.Load() {
+					t.Errorf("Close returns %v, and the store is closed: %v", err, st.Closed.Load())
 				}
 			})
 		}
 		callers.Wait()
-		kept := faultNewest(st.powerCut())
+		kept := faultNewest(st.PowerCut())
 		for author := range acknowledged.Range {
 			if kept[author.(wire.PublicKey)] == 0 {
 				t.Errorf("G-5: the record of %v was acknowledged, and lost", author)
 			}
 		}
-		if err := st.misused(); err != nil || t.Failed() {
+		if err := st.Misused(); err != nil || t.Failed() {
 			t.Fatalf("round %d: %v", round, err)
 		}
 	}

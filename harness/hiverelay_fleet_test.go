@@ -22,6 +22,8 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
@@ -29,176 +31,176 @@ import (
 )
 
 // hivePeer connects as the trusted relay, and returns once it is asked for its list.
-func hivePeer(t *testing.T, base string) *hiveSocket {
-	s := hiveDial(t, base, hiveVouch(hiveBridgeKey, hivePeerKey))
-	s.write(s.mux.Open().Append(nil))
-	hiveSame(t, "HR-20", hiveList(0), s.next())
+func hivePeer(t *testing.T, base string) *hive.Socket {
+	s := hive.Dial(t, base, hive.Vouch(hive.BridgeKey, hive.PeerKey))
+	s.Write(s.Mux.Open().Append(nil))
+	hive.Same(t, "HR-20", hive.List(0), s.Next())
 	return s
 }
 
 func TestHiveRelayFleet(t *testing.T) {
-	clock := newClock()
-	d := openStore(t, nil, enabled(), clock)
-	options := hiveFleet()
+	clock := rig.NewClock()
+	d := rig.OpenStore(t, nil, rig.Enabled(), clock)
+	options := hive.Fleet()
 	options.Peers = func() []wire.PeerStatus { return []wire.PeerStatus{{URL: "a followed peer"}} }
-	base, _ := startRelay(t, d, options)
-	want := wire.PeerStatus{URL: "hyperswarm://" + testAuthor(hivePeerKey).String()}
-	hiveSame(t, "HR-21: before it connects", append(options.Peers(), want), hiveStatus(t, base).Peers)
+	base, _ := rig.StartRelay(t, d, options)
+	want := wire.PeerStatus{URL: "hyperswarm://" + rig.Author(hive.PeerKey).String()}
+	hive.Same(t, "HR-21: before it connects", append(options.Peers(), want), hive.Status(t, base).Peers)
 
-	client, ours := hiveOpen(t, base, nil), signed(1, t0, "ours")
-	client.call(hivePublish(ours))
+	client, ours := hive.Open(t, base, nil), rig.Signed(1, rig.T0, "ours")
+	client.Call(hive.Publish(ours))
 	peer := hivePeer(t, base)
-	hiveSame(t, "HR-22: what was held already", []wire.Record{ours}, peer.sync())
+	hive.Same(t, "HR-22: what was held already", []wire.Record{ours}, peer.Sync())
 
-	theirs := signedMany(10, func(i int) wire.Record { return signed(10+i, t0-86400, "a day old") })
-	peer.send(hiveListed(theirs[0], forged(signed(2, t0, "")), signed(3, t0-86401, "expired"), ours, theirs[1]))
+	theirs := rig.SignedMany(10, func(i int) wire.Record { return rig.Signed(10+i, rig.T0-86400, "a day old") })
+	peer.Send(hive.Listed(theirs[0], rig.Forged(rig.Signed(2, rig.T0, "")), rig.Signed(3, rig.T0-86401, "expired"), ours, theirs[1]))
 	for _, r := range theirs[2:] {
-		peer.send(hiveNotify(r))
+		peer.Send(hive.Notify(r))
 	}
-	peer.write([]byte{1, 2, 0})
-	hiveSame(t, "HR-12: its own are not sent back", []wire.Record{}, peer.sync())
-	hiveSame(t, "HR-19: at any live age, past the rate limit, and passed on", theirs, client.sync())
-	hiveSame(t, "HR-19: its PUBLISH is a client's", int64(5), peer.call(hivePublish(signed(4, t0-60, ""))).Code)
+	peer.Write([]byte{1, 2, 0})
+	hive.Same(t, "HR-12: its own are not sent back", []wire.Record{}, peer.Sync())
+	hive.Same(t, "HR-19: at any live age, past the rate limit, and passed on", theirs, client.Sync())
+	hive.Same(t, "HR-19: its PUBLISH is a client's", int64(5), peer.Call(hive.Publish(rig.Signed(4, rig.T0-60, ""))).Code)
 
 	// One that is ahead is asked for again when its time comes.
-	early, later := signed(5, t0+61, "early"), signed(6, t0+2, "later")
-	peer.send(hiveNotify(early), hiveNotify(forged(signed(7, t0+60, ""))))
-	peer.sync()
+	early, later := rig.Signed(5, rig.T0+61, "early"), rig.Signed(6, rig.T0+2, "later")
+	peer.Send(hive.Notify(early), hive.Notify(rig.Forged(rig.Signed(7, rig.T0+60, ""))))
+	peer.Sync()
 	clock.Add(1)
-	client.call(hivePublish(later))
-	hiveSame(t, "HR-22: what is stored later", []wire.Record{later}, peer.sync())
-	hiveSame(t, "HR-23: too soon", []int64{}, peer.asked)
+	client.Call(hive.Publish(later))
+	hive.Same(t, "HR-22: what is stored later", []wire.Record{later}, peer.Sync())
+	hive.Same(t, "HR-23: too soon", []int64{}, peer.Asked)
 	clock.Add(1)
-	client.call(hivePublish(signed(8, t0+2, "")))
-	peer.sync()
-	hiveSame(t, "HR-23", []int64{t0 + 61}, peer.asked)
-	peer.send(hiveListed(early))
-	peer.sync()
-	hiveSame(t, "HR-23", []wire.Record{early}, client.sync())
+	client.Call(hive.Publish(rig.Signed(8, rig.T0+2, "")))
+	peer.Sync()
+	hive.Same(t, "HR-23", []int64{rig.T0 + 61}, peer.Asked)
+	peer.Send(hive.Listed(early))
+	peer.Sync()
+	hive.Same(t, "HR-23", []wire.Record{early}, client.Sync())
 
-	status := hiveStatus(t, base)
+	status := hive.Status(t, base)
 	want.Connected, want.Received, want.Stored, want.Deferred, want.Invalid = true, 16, 11, 1, 3
-	hiveSame(t, "HR-21", want, status.Peers[1])
-	hiveSame(t, "totalReplicated", int64(11), status.TotalReplicated)
+	hive.Same(t, "HR-21", want, status.Peers[1])
+	hive.Same(t, "totalReplicated", int64(11), status.TotalReplicated)
 	hiveAwaitMetrics(t, base, fmt.Sprintf("peer_connected{peer=%q} 1", want.URL))
-	peer.close()
-	eventually(t, "it is shown as gone", func() bool { return !hiveStatus(t, base).Peers[1].Connected })
+	peer.Close()
+	rig.Eventually(t, "it is shown as gone", func() bool { return !hive.Status(t, base).Peers[1].Connected })
 }
 
 func TestHiveRelayFetch(t *testing.T) {
 	// fetch plays a HiveRelay relay that holds records, in their order of arrival.
 	fetch := func(t *testing.T, records []wire.Record) (asked []int64, status wire.RelayStatus, log string) {
-		var logged lockedBuffer
-		options := hiveFleet()
+		var logged rig.LockedBuffer
+		options := hive.Fleet()
 		options.Logger = slog.New(slog.NewTextHandler(&logged, nil))
-		base, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), options)
+		base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), options)
 		peer := hivePeer(t, base)
-		peer.asked = []int64{0}
-		for i := 0; i < len(peer.asked); i++ {
-			peer.send(hiveListed(slices.DeleteFunc(slices.Clone(records), func(r wire.Record) bool { return r.Timestamp < peer.asked[i] })...))
-			peer.sync()
+		peer.Asked = []int64{0}
+		for i := 0; i < len(peer.Asked); i++ {
+			peer.Send(hive.Listed(slices.DeleteFunc(slices.Clone(records), func(r wire.Record) bool { return r.Timestamp < peer.Asked[i] })...))
+			peer.Sync()
 		}
-		return peer.asked, hiveStatus(t, base), logged.String()
+		return peer.Asked, hive.Status(t, base), logged.String()
 	}
 	// The first 511 make a frame longer than a client may send.
-	records := signedMany(900, func(i int) wire.Record { return signed(i, t0-1000+int64(i), strings.Repeat("x", 2100)) })
+	records := rig.SignedMany(900, func(i int) wire.Record { return rig.Signed(i, rig.T0-1000+int64(i), strings.Repeat("x", 2100)) })
 
 	asked, status, log := fetch(t, records[:511])
-	hiveSame(t, "HR-20: a short list is the whole", []any{[]int64{0}, int64(511), ""}, []any{asked, status.Entries, status.Peers[0].LastError})
-	hiveSame(t, "a warning", false, strings.Contains(log, "WARN"))
+	hive.Same(t, "HR-20: a short list is the whole", []any{[]int64{0}, int64(511), ""}, []any{asked, status.Entries, status.Peers[0].LastError})
+	hive.Same(t, "a warning", false, strings.Contains(log, "WARN"))
 
 	asked, status, log = fetch(t, records)
-	hiveSame(t, "HR-20: from each median", []any{[]int64{0, t0 - 744, t0 - 488}, int64(900)}, []any{asked, status.Entries})
+	hive.Same(t, "HR-20: from each median", []any{[]int64{0, rig.T0 - 744, rig.T0 - 488}, int64(900)}, []any{asked, status.Entries})
 	if !strings.Contains(status.Peers[0].LastError, "may have been cut") || strings.Count(log, "may have been cut") != 1 {
 		t.Errorf("HR-21: the status says %q, and the log\n%s", status.Peers[0].LastError, log)
 	}
 
-	asked, _, _ = fetch(t, slices.Repeat([]wire.Record{signed(1, t0, "")}, 600))
-	hiveSame(t, "HR-20: past a second that is too full", []int64{0, t0 + 1}, asked)
+	asked, _, _ = fetch(t, slices.Repeat([]wire.Record{rig.Signed(1, rig.T0, "")}, 600))
+	hive.Same(t, "HR-20: past a second that is too full", []int64{0, rig.T0 + 1}, asked)
 }
 
 // TestHiveRelayFetchFails is HR-20 and HR-21 with a relay that does not help.
 func TestHiveRelayFetchFails(t *testing.T) {
-	base, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), hiveFleet())
-	lastError := func() string { return hiveStatus(t, base).Peers[0].LastError }
+	base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), hive.Fleet())
+	lastError := func() string { return hive.Status(t, base).Peers[0].LastError }
 
 	peer := hivePeer(t, base)
-	peer.send(hiverelay.Message{Type: hiverelay.TypeStatus, Code: 1, Text: "off\x1b[2J"})
-	peer.sync()
-	hiveSame(t, "a refusal", `it gave no list: code 1, off\x1b[2J`, lastError())
-	peer.close()
+	peer.Send(hiverelay.Message{Type: hiverelay.TypeStatus, Code: 1, Text: "off\x1b[2J"})
+	peer.Sync()
+	hive.Same(t, "a refusal", `it gave no list: code 1, off\x1b[2J`, lastError())
+	peer.Close()
 
-	hivePeer(t, base).close()
-	eventually(t, "an unanswered request is reported", func() bool { return strings.Contains(lastError(), "left before") })
+	hivePeer(t, base).Close()
+	rig.Eventually(t, "an unanswered request is reported", func() bool { return strings.Contains(lastError(), "left before") })
 
 	peer, lists := hivePeer(t, base), 0
-	for ; lists <= len(peer.asked) && lists < 200; lists++ {
-		peer.send(hiveListed(slices.Repeat([]wire.Record{{Timestamp: 1}}, 512)...))
-		peer.sync()
+	for ; lists <= len(peer.Asked) && lists < 200; lists++ {
+		peer.Send(hive.Listed(slices.Repeat([]wire.Record{{Timestamp: 1}}, 512)...))
+		peer.Sync()
 	}
-	hiveSame(t, "lists without end", 128, lists)
+	hive.Same(t, "lists without end", 128, lists)
 }
 
 // hiveBelieved reports whether a connection is taken for the trusted relay. It
 // fails the test if it is so only in part.
 func hiveBelieved(t *testing.T, base string, header http.Header) bool {
 	t.Helper()
-	s := hiveOpen(t, base, header)
-	defer s.close()
-	before := len(s.call(hiveList(0)).Records)
-	s.send(hiveNotify(signed(before, t0-3600, "too old for a client")))
-	held := len(s.call(hiveList(0)).Records)
-	asked := len(s.asked) > 0
-	hiveSame(t, "HR-18: whether an old record is taken", asked, held > before)
+	s := hive.Open(t, base, header)
+	defer s.Close()
+	before := len(s.Call(hive.List(0)).Records)
+	s.Send(hive.Notify(rig.Signed(before, rig.T0-3600, "too old for a client")))
+	held := len(s.Call(hive.List(0)).Records)
+	asked := len(s.Asked) > 0
+	hive.Same(t, "HR-18: whether an old record is taken", asked, held > before)
 	return asked
 }
 
 // TestHiveRelayRemoteKey is HR-18.
 func TestHiveRelayRemoteKey(t *testing.T) {
 	serve := func(o relay.Options) string {
-		base, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), o)
+		base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), o)
 		return base
 	}
-	genuine := hiveVouch(hiveBridgeKey, hivePeerKey)
+	genuine := hive.Vouch(hive.BridgeKey, hive.PeerKey)
 	for name, spoil := range map[string]func(*relay.Options){
 		"trustedProxies":    func(o *relay.Options) { o.TrustedProxies = nil },
 		"trustedBridges":    func(o *relay.Options) { o.TrustedBridges = nil },
 		"trustedHiveRelays": func(o *relay.Options) { o.TrustedHiveRelays = nil },
 	} {
-		o := hiveFleet()
+		o := hive.Fleet()
 		spoil(&o)
-		hiveSame(t, "believed without "+name, false, hiveBelieved(t, serve(o), genuine))
+		hive.Same(t, "believed without "+name, false, hiveBelieved(t, serve(o), genuine))
 	}
 
 	// What a stranger can write: both public keys are known, and so is a
 	// signature for the stranger's own key, at worst.
-	key := testAuthor(hivePeerKey).String()
-	_, ownSignature, _ := strings.Cut(hiveVouch(hiveBridgeKey, hiveStrangerKey).Get("Hyperswarm-Remote"), " ")
+	key := rig.Author(hive.PeerKey).String()
+	_, ownSignature, _ := strings.Cut(hive.Vouch(hive.BridgeKey, hive.StrangerKey).Get("Hyperswarm-Remote"), " ")
 	claims := []http.Header{
 		{"Hyperswarm-Remote": {key}},
 		{"Hyperswarm-Remote": {key + " " + strings.Repeat("00", 64)}},
 		{"Hyperswarm-Remote": {key + " " + ownSignature}},
-		{"Hyperswarm-Remote": {key + " " + testAuthor(hiveBridgeKey).String()}, "X-Forwarded-For": {"127.0.0.1"}},
-		hiveVouch(hiveStrangerKey, hivePeerKey),
-		hiveVouch(hivePeerKey, hivePeerKey),
-		hiveVouch(hiveBridgeKey, hiveStrangerKey),
+		{"Hyperswarm-Remote": {key + " " + rig.Author(hive.BridgeKey).String()}, "X-Forwarded-For": {"127.0.0.1"}},
+		hive.Vouch(hive.StrangerKey, hive.PeerKey),
+		hive.Vouch(hive.PeerKey, hive.PeerKey),
+		hive.Vouch(hive.BridgeKey, hive.StrangerKey),
 	}
 	for name, proxy := range map[string]func(*testing.T, string) string{
 		"directly": func(_ *testing.T, base string) string { return base },
 		"httputil": hiveGoProxy, "tcp": hiveForwarder, "nginx": hiveNginx,
 	} {
 		t.Run(name, func(t *testing.T) {
-			front := proxy(t, serve(hiveFleet()))
+			front := proxy(t, serve(hive.Fleet()))
 			for _, header := range claims {
-				hiveSame(t, fmt.Sprint("believed with ", header), false, hiveBelieved(t, front, header))
+				hive.Same(t, fmt.Sprint("believed with ", header), false, hiveBelieved(t, front, header))
 			}
-			hiveSame(t, "the bridge's own word, so the proxy does pass the header on", true, hiveBelieved(t, front, genuine))
+			hive.Same(t, "the bridge's own word, so the proxy does pass the header on", true, hiveBelieved(t, front, genuine))
 		})
 	}
 
-	s := hiveOpen(t, serve(hiveFleet()), claims[0])
-	_ = s.Write(context.Background(), websocket.MessageBinary, make([]byte, 1<<20+1))
-	hiveSame(t, "HR-16: a stranger's long frame", websocket.StatusMessageTooBig, s.closeCode())
+	s := hive.Open(t, serve(hive.Fleet()), claims[0])
+	_ = s.Conn.Write(context.Background(), websocket.MessageBinary, make([]byte, 1<<20+1))
+	hive.Same(t, "HR-16: a stranger's long frame", websocket.StatusMessageTooBig, s.CloseCode())
 }
 
 func hiveGoProxy(t *testing.T, base string) string {
@@ -211,7 +213,7 @@ func hiveGoProxy(t *testing.T, base string) string {
 // hiveForwarder copies bytes, as a TLS terminator does.
 func hiveForwarder(t *testing.T, base string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	noError(t, err)
+	rig.NoError(t, err)
 	var copying sync.WaitGroup
 	copying.Go(func() {
 		for {
@@ -237,10 +239,10 @@ func hiveForwarder(t *testing.T, base string) string {
 func hiveNginx(t *testing.T, base string) string {
 	need.Programs(t, "nginx")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	noError(t, err)
+	rig.NoError(t, err)
 	address, dir := listener.Addr().String(), t.TempDir()
 	config := filepath.Join(dir, "nginx.conf")
-	noError(t, os.WriteFile(config, fmt.Appendf(nil, `
+	rig.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `
 		daemon off; master_process off; pid nginx.pid; events {}
 		http {
 			access_log off;
@@ -255,12 +257,12 @@ func hiveNginx(t *testing.T, base string) string {
 				}
 			}
 		}`, address, base), 0o600))
-	noError(t, listener.Close())
+	rig.NoError(t, listener.Close())
 	nginx := exec.Command("nginx", "-e", "stderr", "-p", dir, "-c", config)
 	nginx.Stderr = t.Output()
-	noError(t, nginx.Start())
+	rig.NoError(t, nginx.Start())
 	t.Cleanup(func() { _ = nginx.Process.Kill(); _ = nginx.Wait() })
-	eventually(t, "nginx listens", func() bool {
+	rig.Eventually(t, "nginx listens", func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})

@@ -8,6 +8,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
+	"github.com/signeddir/signeddir/harness/internal/machine"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -18,13 +21,13 @@ import (
 // lists by time, and NOTIFYs from a client and from a trusted relay. The protocol
 // has no get and no cursors, so those go to the directory itself.
 func TestHiveRelayMachine(t *testing.T) {
-	runMachine(t, 50, machineKind{
-		open:   openHiveRelay,
-		narrow: func(r wire.Result) wire.Result { return wire.Result{Status: hiveStatusOfCode[hiveCodes[r.Status]]} },
-		actions: map[string]func(*machine, *rapid.T){
-			"list":           func(m *machine, t *rapid.T) { m.list(t); m.hiveList(t) },
-			"notify":         (*machine).hiveNotify,
-			"trusted notify": (*machine).hiveTrustedNotify,
+	machine.Run(t, 50, machine.Kind{
+		Open:   openHiveRelay,
+		Narrow: func(r wire.Result) wire.Result { return wire.Result{Status: hiveStatusOfCode[hiveCodes[r.Status]]} },
+		Actions: map[string]func(*machine.Machine, *rapid.T){
+			"list":           func(m *machine.Machine, t *rapid.T) { m.List(t); hiveList(m, t) },
+			"notify":         hiveNotify,
+			"trusted notify": hiveTrustedNotify,
 		},
 	})
 }
@@ -38,67 +41,67 @@ var hiveCodes = map[wire.Status]int64{
 var hiveStatusOfCode = []wire.Status{"stored", "disabled", "malformed", "bad_signature", "too_large", "bad_timestamp", "rate_limited", "full", "stale"}
 
 type hiveFront struct {
-	directFront
+	machine.DirectFront
 	url     string
 	stop    func()
-	sockets map[int]*hiveSocket // by source
+	sockets map[int]*hive.Socket // by source
 }
 
 const hiveTrustedSource = 9
 
-func openHiveRelay(t *rapid.T, d *impl.Directory) frontEnd {
-	f := &hiveFront{directFront: directFront{t, d}, sockets: map[int]*hiveSocket{}}
-	f.url, f.stop = startRelay(t, d, hiveFleet())
+func openHiveRelay(t *rapid.T, d *impl.Directory) machine.FrontEnd {
+	f := &hiveFront{DirectFront: machine.DirectFront{T: t, Directory: d}, sockets: map[int]*hive.Socket{}}
+	f.url, f.stop = rig.StartRelay(t, d, hive.Fleet())
 	return f
 }
 
-func (f *hiveFront) socket(source int) *hiveSocket {
+func (f *hiveFront) socket(source int) *hive.Socket {
 	if f.sockets[source] == nil {
-		header := sourceHeader(source)
+		header := rig.SourceHeader(source)
 		if source == hiveTrustedSource {
-			header = hiveVouch(hiveBridgeKey, hivePeerKey)
+			header = hive.Vouch(hive.BridgeKey, hive.PeerKey)
 		}
-		f.sockets[source] = hiveOpen(f.t, f.url, header)
+		f.sockets[source] = hive.Open(f.T, f.url, header)
 	}
 	return f.sockets[source]
 }
 
 // alone runs send, and checks that its record does not come back.
-func (f *hiveFront) alone(source int, send func(*hiveSocket)) {
+func (f *hiveFront) alone(source int, send func(*hive.Socket)) {
 	s := f.socket(source)
-	s.sync()
+	s.Sync()
 	send(s)
-	same(f.t, "HR-12: records sent back to their sender", []wire.Record{}, s.sync())
+	machine.Same(f.T, "HR-12: records sent back to their sender", []wire.Record{}, s.Sync())
 }
 
-func (f *hiveFront) publish(source int, r model.Record) (result wire.Result) {
+func (f *hiveFront) Publish(source int, r model.Record) (result wire.Result) {
 	// The timestamp takes its longest form, which a reader must accept (HR-1).
 	frame := binary.LittleEndian.AppendUint64(slices.Concat([]byte{1, 3}, r.Author, []byte{0xff}), uint64(r.Timestamp))
 	frame = slices.Concat(frame, []byte{byte(len(r.Payload))}, r.Payload, r.Signature)
 	if len(r.Author) != 32 || len(r.Signature) != 64 || r.Payload == nil {
-		frame = hivePublish(signed(0, 1, "")).Item().Append(nil)
+		frame = hive.Publish(rig.Signed(0, 1, "")).Item().Append(nil)
 		frame = frame[:len(frame)-1] // With fixed widths, a record can be misshapen only so.
 	}
-	f.alone(source, func(s *hiveSocket) {
-		s.write(frame)
-		m := s.reply()
-		same(f.t, "HR-8: the type of the reply", hiverelay.TypeStatus, m.Type)
+	f.alone(source, func(s *hive.Socket) {
+		s.Write(frame)
+		m := s.Reply()
+		machine.Same(f.T, "HR-8: the type of the reply", hiverelay.TypeStatus, m.Type)
 		result.Status = hiveStatusOfCode[m.Code]
 	})
 	return result
 }
 
-func (f *hiveFront) subscribe(cursor string) (subscriber, string, error) {
-	direct, start, err := f.directFront.subscribe(cursor)
+func (f *hiveFront) Subscribe(cursor string) (machine.Subscriber, string, error) {
+	direct, start, err := f.DirectFront.Subscribe(cursor)
 	if err != nil || cursor != "" {
 		return direct, start, err
 	}
-	return hiveSubscriber{f.t, direct, hiveOpen(f.t, f.url, nil)}, start, nil
+	return hiveSubscriber{f.T, direct, hive.Open(f.T, f.url, nil)}, start, nil
 }
 
-func (f *hiveFront) close() {
+func (f *hiveFront) Close() {
 	for _, s := range f.sockets {
-		s.close()
+		s.Close()
 	}
 	f.stop()
 }
@@ -107,40 +110,40 @@ func (f *hiveFront) close() {
 // of a direct subscription beside it.
 type hiveSubscriber struct {
 	t      *rapid.T
-	direct subscriber
-	socket *hiveSocket
+	direct machine.Subscriber
+	socket *hive.Socket
 }
 
-func (s hiveSubscriber) take(n int) []wire.Event {
-	events, notified := s.direct.take(n), s.socket.sync()
-	same(s.t, "HR-12: the number of NOTIFYs", len(events), len(notified))
+func (s hiveSubscriber) Take(n int) []wire.Event {
+	events, notified := s.direct.Take(n), s.socket.Sync()
+	machine.Same(s.t, "HR-12: the number of NOTIFYs", len(events), len(notified))
 	for i := range events {
 		events[i].Record = notified[i]
 	}
 	return events
 }
 
-func (s hiveSubscriber) close() { s.socket.close() }
+func (s hiveSubscriber) Close() { s.socket.Close() }
 
-func (m *machine) hiveList(t *rapid.T) {
-	since := pick(t, "since", 0, m.now()-1, m.now(), m.now()+1)
-	page, _ := m.model.List(m.now(), max(since-1, 0), 0, 0)
-	want := recordsOf(page.Entries)
+func hiveList(m *machine.Machine, t *rapid.T) {
+	since := rig.Pick(t, "since", 0, m.Now()-1, m.Now(), m.Now()+1)
+	page, _ := m.Model.List(m.Now(), max(since-1, 0), 0, 0)
+	want := machine.RecordsOf(page.Entries)
 	slices.SortStableFunc(want, func(a, b wire.Record) int { return cmp.Compare(a.Timestamp, b.Timestamp) })
-	same(t, "HR-10", hiveListed(want...), m.front.(*hiveFront).socket(0).call(hiveList(since)))
+	machine.Same(t, "HR-10", hive.Listed(want...), m.Front.(*hiveFront).socket(0).Call(hive.List(since)))
 }
 
 // hiveNotify is HR-13. The machine then compares the directory with the model.
-func (m *machine) hiveNotify(t *rapid.T) {
-	r, source := m.drawRecord(t), pick(t, "source", 0, 1, 2)
-	before := m.model.Held()
-	m.notePublish(before, source, modelRecord(r), m.model.Publish(m.now(), string(rune('a'+source)), modelRecord(r)))
-	m.front.(*hiveFront).alone(source, func(s *hiveSocket) { s.send(hiveNotify(r)) })
+func hiveNotify(m *machine.Machine, t *rapid.T) {
+	r, source := m.DrawRecord(t), rig.Pick(t, "source", 0, 1, 2)
+	before := m.Model.Held()
+	m.NotePublish(before, source, rig.ModelRecord(r), m.Model.Publish(m.Now(), string(rune('a'+source)), rig.ModelRecord(r)))
+	m.Front.(*hiveFront).alone(source, func(s *hive.Socket) { s.Send(hive.Notify(r)) })
 }
 
 // hiveTrustedNotify is HR-19.
-func (m *machine) hiveTrustedNotify(t *rapid.T) {
-	r := m.drawRecord(t, -m.settings.TTLSeconds, -m.settings.TTLSeconds-1)
-	m.noteReplicate(r, m.model.Replicate(m.now(), modelRecord(r)))
-	m.front.(*hiveFront).alone(hiveTrustedSource, func(s *hiveSocket) { s.send(hiveNotify(r)) })
+func hiveTrustedNotify(m *machine.Machine, t *rapid.T) {
+	r := m.DrawRecord(t, -m.Settings.TTLSeconds, -m.Settings.TTLSeconds-1)
+	m.NoteReplicate(r, m.Model.Replicate(m.Now(), rig.ModelRecord(r)))
+	m.Front.(*hiveFront).alone(hiveTrustedSource, func(s *hive.Socket) { s.Send(hive.Notify(r)) })
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
@@ -29,7 +31,7 @@ type hiveNode struct {
 	cmd *exec.Cmd
 	in  io.Writer
 	out *bufio.Reader
-	log lockedBuffer
+	log rig.LockedBuffer
 }
 
 func hiveCommand(t *testing.T, args ...string) *exec.Cmd {
@@ -45,14 +47,14 @@ func startHiveNode(t *testing.T, args ...string) *hiveNode {
 	n.in, _ = n.cmd.StdinPipe()
 	out, _ := n.cmd.StdoutPipe()
 	n.out = bufio.NewReader(out)
-	noError(t, n.cmd.Start())
+	rig.NoError(t, n.cmd.Start())
 	t.Cleanup(func() { _ = n.cmd.Wait() })
 	return n
 }
 
 func (n *hiveNode) line() string {
 	n.t.Helper()
-	hung := time.AfterFunc(3*patience, func() { _ = n.cmd.Process.Kill() })
+	hung := time.AfterFunc(3*rig.Patience, func() { _ = n.cmd.Process.Kill() })
 	defer hung.Stop()
 	line, err := n.out.ReadString('\n')
 	if err != nil {
@@ -71,8 +73,8 @@ type hiveAnswer struct {
 
 func (n *hiveNode) do(request hiveRequest) (answer hiveAnswer) {
 	n.t.Helper()
-	noError(n.t, json.NewEncoder(n.in).Encode(request))
-	noError(n.t, json.Unmarshal([]byte(n.line()), &answer))
+	rig.NoError(n.t, json.NewEncoder(n.in).Encode(request))
+	rig.NoError(n.t, json.Unmarshal([]byte(n.line()), &answer))
 	if answer.Error != "" {
 		n.t.Fatalf("%v: %s", request["op"], answer.Error)
 	}
@@ -103,14 +105,14 @@ func (p hiveParty) send(messages ...hiverelay.Message) {
 func (p hiveParty) expect(rule string, messages ...hiverelay.Message) {
 	p.t.Helper()
 	for _, m := range messages {
-		hiveSame(p.t, p.name+": "+rule, hiveAnswer{Message: m}, p.do(hiveRequest{"op": "next", "name": p.name}))
+		hive.Same(p.t, p.name+": "+rule, hiveAnswer{Message: m}, p.do(hiveRequest{"op": "next", "name": p.name}))
 	}
 }
 
 func (p hiveParty) await(events ...string) hiveParty {
 	p.t.Helper()
 	for _, event := range events {
-		hiveSame(p.t, p.name+": HR-5", hiveAnswer{Event: event}, p.do(hiveRequest{"op": "next", "name": p.name}))
+		hive.Same(p.t, p.name+": HR-5", hiveAnswer{Event: event}, p.do(hiveRequest{"op": "next", "name": p.name}))
 	}
 	return p
 }
@@ -119,22 +121,22 @@ var hiveStored = hiverelay.Message{Type: hiverelay.TypeStatus, Text: "stored"}
 
 // hiveConverse has a seller publish and list, and a buyer be notified.
 func hiveConverse(seller, buyer hiveParty) []wire.Record {
-	a, b := signed(1, t0, ""), signed(2, t0-1, strings.Repeat("long", 2048))
-	seller.send(hivePublish(a))
+	a, b := rig.Signed(1, rig.T0, ""), rig.Signed(2, rig.T0-1, strings.Repeat("long", 2048))
+	seller.send(hive.Publish(a))
 	seller.expect("HR-8", hiveStored)
-	buyer.expect("HR-12", hiveNotify(a))
-	seller.send(hivePublish(b), hivePublish(forged(b)), hiveList(t0))
-	seller.expect("HR-3, HR-11", hiveStored, hiverelay.Message{Code: 3, Text: "signature verification failed"}, hiveListed(a))
-	buyer.expect("HR-12", hiveNotify(b))
+	buyer.expect("HR-12", hive.Notify(a))
+	seller.send(hive.Publish(b), hive.Publish(rig.Forged(b)), hive.List(rig.T0))
+	seller.expect("HR-3, HR-11", hiveStored, hiverelay.Message{Code: 3, Text: "signature verification failed"}, hive.Listed(a))
+	buyer.expect("HR-12", hive.Notify(b))
 	buyer.do(hiveRequest{"op": "reopen", "name": buyer.name})
-	buyer.await("close", "open").send(hiveList(0))
-	buyer.expect("HR-10", hiveListed(b, a))
+	buyer.await("close", "open").send(hive.List(0))
+	buyer.expect("HR-10", hive.Listed(b, a))
 	return []wire.Record{a, b}
 }
 
 func TestHiveRelayNodeClient(t *testing.T) {
 	actor := startHiveNode(t, "test/actor.js")
-	base, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), relay.Options{})
+	base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), relay.Options{})
 	url := strings.Replace(base, "http", "ws", 1) + "/hiverelay"
 	// The seller opens other protocols as well (HR-4). The buyer rejects the relay's open first (HR-5).
 	seller := actor.party("seller", hiveRequest{"op": "socket", "url": url, "busy": true}).await("open")
@@ -150,61 +152,61 @@ func TestHiveRelayNodeClient(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile(filepath.Join(need.Root(t), "vectors", "hiverelay", "vectors.json"))
-	noError(t, err)
-	noError(t, json.Unmarshal(text, &vectors))
+	rig.NoError(t, err)
+	rig.NoError(t, json.Unmarshal(text, &vectors))
 	checked := 0
 	for _, v := range vectors.Messages {
 		if v.Error == "" {
 			v.Message.Type, checked = hiverelay.Type(v.Type), checked+1
-			hiveSame(t, v.Name, hiveAnswer{Message: v.Message, Body: v.Shortest}, actor.do(hiveRequest{"op": "recode", "type": v.Type, "body": v.Body}))
+			hive.Same(t, v.Name, hiveAnswer{Message: v.Message, Body: v.Shortest}, actor.do(hiveRequest{"op": "recode", "type": v.Type, "body": v.Body}))
 		}
 	}
-	hiveSame(t, "whether any vector was checked", true, checked > 20)
+	hive.Same(t, "whether any vector was checked", true, checked > 20)
 }
 
-func hiveSeed(key int) string { return hex.EncodeToString(testKey(key).Seed()) }
+func hiveSeed(key int) string { return hex.EncodeToString(rig.Key(key).Seed()) }
 
 func TestHiveRelayBridge(t *testing.T) {
 	actor := startHiveNode(t, "test/actor.js")
 	bootstrap := actor.do(hiveRequest{"op": "testnet"}).Bootstrap
-	d := openStore(t, nil, enabled(), newClock())
-	base, _ := startRelay(t, d, hiveFleet())
-	old := actor.party("old relay", hiveRequest{"op": "swarm", "seed": hiveSeed(hivePeerKey), "busy": true})
+	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
+	base, _ := rig.StartRelay(t, d, hive.Fleet())
+	old := actor.party("old relay", hiveRequest{"op": "swarm", "seed": hiveSeed(hive.PeerKey), "busy": true})
 
 	keyFile := filepath.Join(t.TempDir(), "bridge.key")
-	noError(t, os.WriteFile(keyFile, []byte(hiveSeed(hiveBridgeKey)+"\n"), 0o600))
+	rig.NoError(t, os.WriteFile(keyFile, []byte(hiveSeed(hive.BridgeKey)+"\n"), 0o600))
 	bridge := startHiveNode(t, "main.js", "--key", keyFile, "--relay", base, "--bootstrap", bootstrap, "--host", "127.0.0.1",
-		"--discovery", "--dial", testAuthor(hivePeerKey).String())
+		"--discovery", "--dial", rig.Author(hive.PeerKey).String())
 	key := bridge.line()
-	hiveSame(t, "the bridge's key", testAuthor(hiveBridgeKey).String(), key)
-	old.await("open").expect("HR-17, HR-20", hiveList(0))
+	hive.Same(t, "the bridge's key", rig.Author(hive.BridgeKey).String(), key)
+	old.await("open").expect("HR-17, HR-20", hive.List(0))
 
 	// One client knows the key, and one only BLAKE2b-256 of "hiverelay-discovery-v1".
 	const topic = "cf7ea049cf4b3a484bc3b976a29f181b6dedd1405788e8858aad32d8e8adb30e"
 	seller := actor.party("seller", hiveRequest{"op": "swarm", "seed": hiveSeed(1), "dial": key}).await("open")
 	buyer := actor.party("buyer", hiveRequest{"op": "swarm", "seed": hiveSeed(2), "topic": topic}).await("open")
-	buyer.send(hiveList(0))
-	buyer.expect("HR-10", hiveListed())
+	buyer.send(hive.List(0))
+	buyer.expect("HR-10", hive.Listed())
 	for _, r := range hiveConverse(seller, buyer) {
-		old.expect("HR-22", hiveNotify(r))
+		old.expect("HR-22", hive.Notify(r))
 	}
 
-	listed, told := signed(3, t0-7200, "listed"), signed(4, t0-3600, "told")
-	old.send(hiveListed(listed))
-	old.send(hiveNotify(told))
-	buyer.expect("HR-19", hiveNotify(listed), hiveNotify(told))
-	seller.expect("HR-19", hiveNotify(listed), hiveNotify(told))
+	listed, told := rig.Signed(3, rig.T0-7200, "listed"), rig.Signed(4, rig.T0-3600, "told")
+	old.send(hive.Listed(listed))
+	old.send(hive.Notify(told))
+	buyer.expect("HR-19", hive.Notify(listed), hive.Notify(told))
+	seller.expect("HR-19", hive.Notify(listed), hive.Notify(told))
 
 	// The seller made three attempts. Another key at its address has the other two.
-	again := hivePublish(signed(1, t0, ""))
-	buyer.send(hiveNotify(signed(5, t0-3600, "from a stranger")), again, again, again)
+	again := hive.Publish(rig.Signed(1, rig.T0, ""))
+	buyer.send(hive.Notify(rig.Signed(5, rig.T0-3600, "from a stranger")), again, again, again)
 	buyer.expect("HR-17: keys are free", hiveStored, hiveStored, hiverelay.Message{Code: 6, Text: "publish rate exceeded"})
-	hiveSame(t, "HR-13: records held", 4, len(listAll(t, d)))
+	hive.Same(t, "HR-13: records held", 4, len(rig.ListAll(t, d)))
 
 	actor.do(hiveRequest{"op": "leave", "name": "seller"})
-	eventually(t, "the seller's channel is closed", func() bool { return hiveStatus(t, base).AttachedChannels == 2 })
+	rig.Eventually(t, "the seller's channel is closed", func() bool { return hive.Status(t, base).AttachedChannels == 2 })
 	if bridge.cmd.Process.Signal(syscall.SIGTERM) == nil { // Windows has no such signal.
-		noError(t, bridge.cmd.Wait())
+		rig.NoError(t, bridge.cmd.Wait())
 		buyer.await("close")
 	}
 }
@@ -217,8 +219,8 @@ func TestHiveRelayBridgeParts(t *testing.T) {
 
 	keyFile := filepath.Join(t.TempDir(), "new.key")
 	out, err := hiveCommand(t, "main.js", "--key", keyFile, "--print-key").Output()
-	noError(t, err)
+	rig.NoError(t, err)
 	seed, err := os.ReadFile(keyFile)
-	noError(t, err)
-	hiveSame(t, "a new key", hex.EncodeToString(ed25519.NewKeyFromSeed(hiveBytes(t, strings.TrimSpace(string(seed))))[32:])+"\n", string(out))
+	rig.NoError(t, err)
+	hive.Same(t, "a new key", hex.EncodeToString(ed25519.NewKeyFromSeed(hiveBytes(t, strings.TrimSpace(string(seed))))[32:])+"\n", string(out))
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
@@ -24,13 +26,13 @@ import (
 
 func hiveData(t *testing.T, name string, into any) {
 	text, err := os.ReadFile(need.Shared(t, "hiverelay/data/"+name))
-	noError(t, err)
-	noError(t, json.Unmarshal(text, into))
+	rig.NoError(t, err)
+	rig.NoError(t, json.Unmarshal(text, into))
 }
 
-func hiveBytes(t tester, text string) []byte {
+func hiveBytes(t rig.Tester, text string) []byte {
 	b, err := hex.DecodeString(text)
-	noError(t, err)
+	rig.NoError(t, err)
 	return b
 }
 
@@ -43,17 +45,17 @@ func TestHiveRelayRecordedRecords(t *testing.T) {
 		}
 	}
 	hiveData(t, "records.json", &data)
-	hiveSame(t, "the number of records", 15, len(data.Records))
+	hive.Same(t, "the number of records", 15, len(data.Records))
 	for _, c := range data.Records {
-		want := hivePublish(wire.Record{
+		want := hive.Publish(wire.Record{
 			Author: wire.PublicKey(hiveBytes(t, c.AuthorPubkey)), Timestamp: c.Timestamp,
 			Payload: hiveBytes(t, c.Payload), Signature: [64]byte(hiveBytes(t, c.Signature)),
 		})
-		hiveSame(t, c.Name+", written", c.Encoded, hex.EncodeToString(want.Item().Body))
+		hive.Same(t, c.Name+", written", c.Encoded, hex.EncodeToString(want.Item().Body))
 		got, err := hiverelay.ParseMessage(hiverelay.Item{Channel: 1, Type: 3, Body: hiveBytes(t, c.Encoded)})
-		noError(t, err)
-		hiveSame(t, c.Name+", read", want, got)
-		hiveSame(t, c.Name+", verified", true, got.Record.Verify())
+		rig.NoError(t, err)
+		hive.Same(t, c.Name+", read", want, got)
+		hive.Same(t, c.Name+", verified", true, got.Record.Verify())
 	}
 }
 
@@ -116,7 +118,7 @@ var hiveTotals = map[string][3]int64{
 func TestHiveRelayRecordedConversations(t *testing.T) {
 	var data struct{ Transcripts []hiveConversation }
 	hiveData(t, "transcripts.json", &data)
-	hiveSame(t, "the number of conversations", len(hiveTotals), len(data.Transcripts))
+	hive.Same(t, "the number of conversations", len(hiveTotals), len(data.Transcripts))
 	unmet := maps.Clone(hiveDifferences)
 	for _, c := range data.Transcripts {
 		for i := range c.Steps {
@@ -124,14 +126,14 @@ func TestHiveRelayRecordedConversations(t *testing.T) {
 		}
 		t.Run(c.Name, c.replay)
 	}
-	hiveSame(t, "differences at no step", 0, len(unmet))
+	hive.Same(t, "differences at no step", 0, len(unmet))
 }
 
 func (c hiveConversation) replay(t *testing.T) {
-	settings, clock := enabled(), newClock()
-	noError(t, json.Unmarshal(c.Config, &settings))
+	settings, clock := rig.Enabled(), rig.NewClock()
+	rig.NoError(t, json.Unmarshal(c.Config, &settings))
 	clock.Store(c.Now)
-	url, _ := startRelay(t, openStore(t, nil, settings, clock), relay.Options{})
+	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, settings, clock), relay.Options{})
 	taps := map[string]*hiveTap{}
 	for i, step := range c.Steps {
 		switch step.Op {
@@ -140,7 +142,7 @@ func (c hiveConversation) replay(t *testing.T) {
 		case "connect":
 			taps[step.Conn] = newHiveTap(t, url)
 		case "send":
-			taps[step.Conn].write(hiveBytes(t, step.Hex))
+			taps[step.Conn].Write(hiveBytes(t, step.Hex))
 			// The pong shows that the relay is done with the frame, answered or not.
 			_ = taps[step.Conn].Ping(context.Background())
 		}
@@ -161,8 +163,8 @@ func (c hiveConversation) replay(t *testing.T) {
 		}
 	}
 
-	status := hiveStatus(t, url)
-	hiveSame(t, "HR-15: the totals", hiveTotals[c.Name], [3]int64{status.Entries, status.TotalPublished, status.TotalRejected})
+	status := hive.Status(t, url)
+	hive.Same(t, "HR-15: the totals", hiveTotals[c.Name], [3]int64{status.Entries, status.TotalPublished, status.TotalRejected})
 	for name, tap := range taps {
 		tap.checkSilent(name)
 	}
@@ -188,18 +190,18 @@ func (c hiveConversation) expand(patterns []string) (frames []hiveFrame) {
 
 // A hiveTap reads a connection all the time, as a ping requires.
 type hiveTap struct {
-	*hiveSocket
+	*hive.Socket
 	frames chan hiveFrame
 }
 
 func newHiveTap(t *testing.T, url string) *hiveTap {
 	var reading sync.WaitGroup
 	t.Cleanup(reading.Wait)
-	tap := &hiveTap{hiveDial(t, url, nil), make(chan hiveFrame, 100)}
+	tap := &hiveTap{hive.Dial(t, url, nil), make(chan hiveFrame, 100)}
 	reading.Go(func() {
 		defer close(tap.frames)
 		for {
-			frame, err := tap.read()
+			frame, err := tap.Read()
 			if tap.frames <- (hiveFrame{Hex: hex.EncodeToString(frame), Closed: err != nil}); err != nil {
 				return
 			}
@@ -211,13 +213,13 @@ func newHiveTap(t *testing.T, url string) *hiveTap {
 // checkSilent fails if the relay sent more than was expected. A list drives out
 // any NOTIFY that is owed, and a fatal frame then ends the connection.
 func (tap *hiveTap) checkSilent(name string) {
-	for _, frame := range [][]byte{hiveList(wire.MaxInteger).Item().Append(nil), {1}} {
-		_ = tap.Write(context.Background(), websocket.MessageBinary, frame) // It may be closed already.
+	for _, frame := range [][]byte{hive.List(wire.MaxInteger).Item().Append(nil), {1}} {
+		_ = tap.Conn.Write(context.Background(), websocket.MessageBinary, frame) // It may be closed already.
 	}
 	answered := false
 	for frame := range tap.frames {
 		if !frame.Closed && (answered || frame.Hex != "010100" && frame.Hex != hiveStatusHex(1, "directory disabled")) {
-			tap.t.Fatalf("%s was also sent %s", name, frame.Hex)
+			tap.T.Fatalf("%s was also sent %s", name, frame.Hex)
 		}
 		answered = true
 	}

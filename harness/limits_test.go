@@ -19,6 +19,8 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/signeddir/signeddir/harness/internal/machine"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/store"
@@ -51,9 +53,9 @@ func withPipeRelay(t *testing.T, change func(*wire.Limits), test func(*testing.T
 		limits := wire.DefaultLimits()
 		change(&limits)
 		p := &pipeRelay{t: t, conns: make(chan net.Conn), done: make(chan struct{})}
-		p.d = openStore(t, slowStore{memstore.New(), &p.disk}, unlimited(), newClock())
-		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: quiet})
-		noError(t, err)
+		p.d = rig.OpenStore(t, slowStore{memstore.New(), &p.disk}, rig.Unlimited(), rig.NewClock())
+		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: rig.Quiet})
+		rig.NoError(t, err)
 		var serving sync.WaitGroup
 		serving.Go(func() { _ = r.Serve(context.Background(), p, nil) })
 		p.stop = func() {
@@ -92,14 +94,14 @@ func (p *pipeRelay) dial(source byte) net.Conn {
 	return near
 }
 
-func (p *pipeRelay) socket(source byte) rawSocket {
+func (p *pipeRelay) socket(source byte) rig.RawSocket {
 	p.t.Helper()
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return p.dial(source), nil }}
 	conn, _, err := websocket.Dial(p.t.Context(), "ws://relay.test/v1/ws", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}})
-	noError(p.t, err)
+	rig.NoError(p.t, err)
 	conn.SetReadLimit(-1)
-	s := rawSocket{p.t, conn}
-	p.t.Cleanup(s.close)
+	s := rig.RawSocket{T: p.t, Conn: conn}
+	p.t.Cleanup(s.Close)
 	return s
 }
 
@@ -130,7 +132,7 @@ func TestLimitConnections(t *testing.T) {
 		p.probe(2, "")
 		p.dial(2)
 		p.probe(3, "maxConnections")
-		socket.close()
+		socket.Close()
 		synctest.Wait()
 		p.probe(1, "")
 
@@ -151,10 +153,10 @@ func TestLimitConnections(t *testing.T) {
 
 func TestLimitSubscriptions(t *testing.T) {
 	withPipeRelay(t, func(l *wire.Limits) { l.MaxSubscriptions, l.MaxSubscriptionsPerSource = 2, 1 }, func(t *testing.T, p *pipeRelay) {
-		subscribe := func(source byte, limit string) rawSocket {
+		subscribe := func(source byte, limit string) rig.RawSocket {
 			t.Helper()
 			s := p.socket(source)
-			if r := s.call(wire.Request{ID: 1, Type: wire.TypeSubscribe}); (limit == "") != (r.Type == wire.TypeFeed) || !strings.Contains(r.Result.Message, limit) {
+			if r := s.Call(wire.Request{ID: 1, Type: wire.TypeSubscribe}); (limit == "") != (r.Type == wire.TypeFeed) || !strings.Contains(r.Result.Message, limit) {
 				t.Fatalf("source %d, want limit %q: %+v", source, limit, r.Result)
 			}
 			return s
@@ -165,7 +167,7 @@ func TestLimitSubscriptions(t *testing.T) {
 		if code, body := rawExchange(t, p.dial(3), "GET /v1/subscribe HTTP/1.1\r\nHost: x\r\n\r\n"); code != 503 || !strings.Contains(body, "maxSubscriptions (2)") {
 			t.Errorf("an event stream: %d %s", code, body)
 		}
-		first.close()
+		first.Close()
 		synctest.Wait()
 		subscribe(3, "")
 	})
@@ -173,9 +175,9 @@ func TestLimitSubscriptions(t *testing.T) {
 
 func TestLimitRequests(t *testing.T) {
 	withPipeRelay(t, func(l *wire.Limits) { l.MaxRequests, l.MaxRequestsPerSource = 6, 4 }, func(t *testing.T, p *pipeRelay) {
-		publish := func(s rawSocket, first, n int) {
+		publish := func(s rig.RawSocket, first, n int) {
 			for i := first; i < first+n; i++ {
-				s.send(wire.Request{ID: 1, Type: wire.TypePublish, Record: signed(i, t0, "")})
+				s.Send(wire.Request{ID: 1, Type: wire.TypePublish, Record: rig.Signed(i, rig.T0, "")})
 			}
 			synctest.Wait()
 		}
@@ -188,11 +190,11 @@ func TestLimitRequests(t *testing.T) {
 		p.probe(3, "maxRequests")
 
 		// One connection's pipeline is slowed, not refused.
-		go one.send(wire.Request{ID: 1, Type: wire.TypePublish, Record: signed(9, t0, "")})
+		go one.Send(wire.Request{ID: 1, Type: wire.TypePublish, Record: rig.Signed(9, rig.T0, "")})
 		synctest.Wait()
 		p.disk.Done()
-		for _, s := range []rawSocket{one, one, one, one, one, two, two} {
-			if r := s.receive().Result; r.Status != wire.Stored {
+		for _, s := range []rig.RawSocket{one, one, one, one, one, two, two} {
+			if r := s.Receive().Result; r.Status != wire.Stored {
 				t.Fatalf("%+v", r)
 			}
 		}
@@ -203,7 +205,7 @@ func TestLimitRequests(t *testing.T) {
 func TestSourceThatStopsReading(t *testing.T) {
 	withPipeRelay(t, func(l *wire.Limits) { l.MaxBufferBytes, l.MaxBufferBytesPerSource = 400_000, 200_000 }, func(t *testing.T, p *pipeRelay) {
 		for author := range 10 {
-			expect(t, p.d, signed(author, t0, strings.Repeat("x", 8192)), wire.Stored)
+			expect(t, p.d, rig.Signed(author, rig.T0, strings.Repeat("x", 8192)), wire.Stored)
 		}
 		stall := func(source byte) net.Conn {
 			conn := p.dial(source)
@@ -214,7 +216,7 @@ func TestSourceThatStopsReading(t *testing.T) {
 		stalled := stall(1)
 		p.probe(1, "maxBufferBytesPerSource")
 		p.probe(2, "")
-		p.socket(2).send(wire.Request{ID: 1, Type: wire.TypeList})
+		p.socket(2).Send(wire.Request{ID: 1, Type: wire.TypeList})
 		stall(3)
 		p.probe(4, "maxBufferBytes")
 
@@ -271,24 +273,24 @@ func TestSourceThatTricklesOrIdles(t *testing.T) {
 func TestQuietSubscriptions(t *testing.T) {
 	withPipeRelay(t, func(*wire.Limits) {}, func(t *testing.T, p *pipeRelay) {
 		socket := p.socket(1)
-		socket.call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+		socket.Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
 		conn := p.dial(1)
 		_, _ = fmt.Fprint(conn, "GET /v1/subscribe HTTP/1.1\r\nHost: x\r\n\r\n")
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		noError(t, err)
-		stream := &eventStream{t, conn, bufio.NewScanner(response.Body)}
-		stream.block()
+		rig.NoError(t, err)
+		stream := &machine.EventStream{T: t, Body: conn, Lines: bufio.NewScanner(response.Body)}
+		stream.Block()
 
 		for author := range 2 {
 			for began := time.Now(); time.Since(began) < 10*time.Minute; {
 				last := time.Now()
-				feed, block := socket.receive(), stream.block()
+				feed, block := socket.Receive(), stream.Block()
 				if _, comment := block[""]; feed.Type != wire.TypeFeed || !comment || time.Since(last) > 15*time.Second {
 					t.Fatalf("after %v: %+v and %v", time.Since(last), feed, block)
 				}
 			}
-			expect(t, p.d, signed(author, t0, ""), wire.Stored)
-			if len(socket.take(1)) != 1 || len(stream.take(1)) != 1 {
+			expect(t, p.d, rig.Signed(author, rig.T0, ""), wire.Stored)
+			if len(socket.Take(1)) != 1 || len(stream.Take(1)) != 1 {
 				t.Error("the record was not pushed")
 			}
 		}

@@ -8,14 +8,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/linear"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // linearWritten builds a history by hand.
-type linearWritten []*linearCall
+type linearWritten []*linear.Call
 
 func (h linearWritten) add(began, ended int64, request wire.Request, reply wire.Reply) linearWritten {
-	return append(h[:len(h):len(h)], &linearCall{Request: request, began: began, ended: ended, reply: reply})
+	return append(h[:len(h):len(h)], &linear.Call{Request: request, Began: began, Ended: ended, Reply: reply})
 }
 
 func (h linearWritten) publish(began, ended int64, r wire.Record, status wire.Status) linearWritten {
@@ -35,19 +37,19 @@ func (h linearWritten) get(began, ended int64, got wire.Record) linearWritten {
 }
 
 func (h linearWritten) tick(began, ended, seconds int64) linearWritten {
-	return append(h[:len(h):len(h)], &linearCall{Request: wire.Request{Type: linearTick}, seconds: seconds, began: began, ended: ended})
+	return append(h[:len(h):len(h)], &linear.Call{Request: wire.Request{Type: linear.Tick}, Seconds: seconds, Began: began, Ended: ended})
 }
 
 func (h linearWritten) pipelined() linearWritten {
-	h[len(h)-1].follows = h[len(h)-2]
+	h[len(h)-1].Follows = h[len(h)-2]
 	return h
 }
 
 // Each wrong history has a twin that differs in one point and is right.
 func TestLinearCheckerRefutesWrongHistories(t *testing.T) {
-	s := enabled()
+	s := rig.Enabled()
 	s.MaxTotalEntries, s.PublishRatePerMinute, s.TTLSeconds = 2, 3, 20
-	a, b, c := signed(0, t0, "a"), signed(1, t0, "b"), signed(2, t0, "c")
+	a, b, c := rig.Signed(0, rig.T0, "a"), rig.Signed(1, rig.T0, "b"), rig.Signed(2, rig.T0, "c")
 	var none linearWritten
 	one := none.publish(1, 2, a, wire.Stored)
 	two := one.publish(3, 4, b, wire.Stored)
@@ -70,10 +72,10 @@ func TestLinearCheckerRefutesWrongHistories(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "history.html")
 			picture := func() string { return path }
-			if err := linearCheck(modelSettings(s), twins.right, time.Minute, picture); err != nil {
+			if err := linear.Check(rig.ModelSettings(s), twins.right, time.Minute, picture); err != nil {
 				t.Errorf("the right history: %v", err)
 			}
-			if err := linearCheck(modelSettings(s), twins.wrong, time.Minute, picture); err == nil || !strings.Contains(err.Error(), path) {
+			if err := linear.Check(rig.ModelSettings(s), twins.wrong, time.Minute, picture); err == nil || !strings.Contains(err.Error(), path) {
 				t.Errorf("the wrong history: %v", err)
 			}
 			if html, err := os.ReadFile(path); err != nil || !strings.Contains(string(html), "admit publish") {
@@ -86,36 +88,36 @@ func TestLinearCheckerRefutesWrongHistories(t *testing.T) {
 func TestLinearCheckerFailsWhenItTimesOut(t *testing.T) {
 	var h linearWritten
 	for n := range 40 { // No machine tries 40! orders.
-		h = h.publish(1, 2, signed(n, t0, ""), wire.Stored)
+		h = h.publish(1, 2, rig.Signed(n, rig.T0, ""), wire.Stored)
 	}
-	err := linearCheck(modelSettings(unlimited()), h.list(3, 4), time.Millisecond, linearPicture)
+	err := linear.Check(rig.ModelSettings(rig.Unlimited()), h.list(3, 4), time.Millisecond, linear.Picture)
 	if err == nil || !strings.Contains(err.Error(), "timed out") {
 		t.Fatalf("got %v", err)
 	}
 }
 
 func TestLinearFeedCheckerRefutesWrongFeeds(t *testing.T) {
-	feed := map[uint64]*linearPosition{
-		1: {record: signed(1, t0, "")}, 2: {record: signed(2, t0, ""), deleted: 10}, 3: {record: signed(3, t0+5, "")},
+	feed := map[uint64]*linear.Position{
+		1: {Record: rig.Signed(1, rig.T0, "")}, 2: {Record: rig.Signed(2, rig.T0, ""), Deleted: 10}, 3: {Record: rig.Signed(3, rig.T0+5, "")},
 	}
-	push := func(position uint64, at, now int64) linearPush {
-		return linearPush{wire.Event{Cursor: fmt.Sprint("epoch.", position), Record: feed[position].record}, at, t0 + now}
+	push := func(position uint64, at, now int64) linear.Push {
+		return linear.Push{Event: wire.Event{Cursor: fmt.Sprint("epoch.", position), Record: feed[position].Record}, At: at, Now: rig.T0 + now}
 	}
 	one, two, three := push(1, 1, 0), push(2, 2, 0), push(3, 3, 0)
 	for _, c := range []struct {
 		want   string
-		pushes []linearPush
+		pushes []linear.Push
 	}{
-		{"<nil>", []linearPush{one, two, three}},
-		{"<nil>", []linearPush{one, push(3, 11, 0)}},
-		{"<nil>", []linearPush{push(3, 1, 21)}},
-		{"passed over", []linearPush{push(3, 11, 20)}},
-		{"passed over", []linearPush{one, three}},
-		{"pushed after", []linearPush{one, two, two}},
-		{"pushed after", []linearPush{one, push(3, 11, 0), two}},
-		{"does not stand at", []linearPush{{Event: wire.Event{Cursor: one.Cursor, Record: two.Record}}}},
+		{"<nil>", []linear.Push{one, two, three}},
+		{"<nil>", []linear.Push{one, push(3, 11, 0)}},
+		{"<nil>", []linear.Push{push(3, 1, 21)}},
+		{"passed over", []linear.Push{push(3, 11, 20)}},
+		{"passed over", []linear.Push{one, three}},
+		{"pushed after", []linear.Push{one, two, two}},
+		{"pushed after", []linear.Push{one, push(3, 11, 0), two}},
+		{"does not stand at", []linear.Push{{Event: wire.Event{Cursor: one.Cursor, Record: two.Record}}}},
 	} {
-		if got := fmt.Sprint(linearCheckFeed(feed, 20, c.pushes)); !strings.Contains(got, c.want) {
+		if got := fmt.Sprint(linear.CheckFeed(feed, 20, c.pushes)); !strings.Contains(got, c.want) {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
@@ -49,9 +50,9 @@ func load(t testing.TB, d *impl.Directory, n int, timestamp int64, size int) {
 		records[i] = unsigned(i, timestamp, size)
 	}
 	results, err := d.Replicate(context.Background(), records...)
-	noError(t, err)
+	rig.NoError(t, err)
 	for _, r := range results {
-		noError(t, r.Err())
+		rig.NoError(t, r.Err())
 	}
 }
 
@@ -81,31 +82,31 @@ func liveHeap() int64 {
 func TestSubscriberThatStopsReading(t *testing.T) {
 	limits := wire.DefaultLimits()
 	limits.WriteTimeoutSeconds = 3600 // Being dropped would make this too easy.
-	d := openFolder(t, t.TempDir(), enabled(), newClock(), trusting, hurried)
-	url, _ := startRelay(t, d, relay.Options{Limits: limits})
-	stalled := dialSocket(t, url, nil)
-	stalled.call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+	d := rig.OpenFolder(t, t.TempDir(), rig.Enabled(), rig.NewClock(), trusting, hurried)
+	url, _ := rig.StartRelay(t, d, relay.Options{Limits: limits})
+	stalled := rig.DialSocket(t, url, nil)
+	stalled.Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
 
 	const authors, rounds = 2000, 20 // 40,000 records of 8 KiB
 	var before int64
 	for round := range int64(rounds) {
-		if load(t, d, authors, t0+round, 8192); round == 1 {
+		if load(t, d, authors, rig.T0+round, 8192); round == 1 {
 			before = liveHeap()
 		}
 	}
 	if grew := liveHeap() - before; grew > 24*mib {
 		t.Errorf("the heap grew by %d MiB while 280 MiB went unread", grew/mib)
 	}
-	other := dialSocket(t, url, nil)
-	other.call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
-	load(t, d, 1, t0+rounds, 1)
-	other.take(1)
+	other := rig.DialSocket(t, url, nil)
+	other.Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+	load(t, d, 1, rig.T0+rounds, 1)
+	other.Take(1)
 
 	// When it reads again, it is given what is held now (G-7).
 	newest := 0
 	for newest < authors {
-		for _, e := range stalled.take(1) {
-			if e.Record.Timestamp >= t0+rounds-1 {
+		for _, e := range stalled.Take(1) {
+			if e.Record.Timestamp >= rig.T0+rounds-1 {
 				newest++
 			}
 		}
@@ -114,32 +115,32 @@ func TestSubscriberThatStopsReading(t *testing.T) {
 
 // None of these may meet badger's limit on a transaction.
 func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
-	for name, shrink := range map[string]func(*testing.T, string, *impl.Directory, *testClock) (*impl.Directory, int64){
-		"everything expires": func(_ *testing.T, _ string, d *impl.Directory, clock *testClock) (*impl.Directory, int64) {
+	for name, shrink := range map[string]func(*testing.T, string, *impl.Directory, *rig.Clock) (*impl.Directory, int64){
+		"everything expires": func(_ *testing.T, _ string, d *impl.Directory, clock *rig.Clock) (*impl.Directory, int64) {
 			clock.Add(86401)
 			return d, 0
 		},
-		"RUN-3: the cap is lowered": func(t *testing.T, dir string, d *impl.Directory, clock *testClock) (*impl.Directory, int64) {
-			noError(t, d.Close())
-			s := enabled()
+		"RUN-3: the cap is lowered": func(t *testing.T, dir string, d *impl.Directory, clock *rig.Clock) (*impl.Directory, int64) {
+			rig.NoError(t, d.Close())
+			s := rig.Enabled()
 			s.MaxTotalEntries = 100
-			return openFolder(t, dir, s, clock, hurried), 100
+			return rig.OpenFolder(t, dir, s, clock, hurried), 100
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir, clock := t.TempDir(), newClock()
-			d := openFolder(t, dir, enabled(), clock, trusting, hurried)
-			load(t, d, 10_000, t0, 8192)
+			dir, clock := t.TempDir(), rig.NewClock()
+			d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting, hurried)
+			load(t, d, 10_000, rig.T0, 8192)
 			if _, size := folderSize(dir); size < 60*mib {
 				t.Fatalf("a full store has only %d MiB", size/mib)
 			}
 			d, left := shrink(t, dir, d, clock)
-			eventually(t, "the space is back", func() bool {
+			rig.Eventually(t, "the space is back", func() bool {
 				_, size := folderSize(dir)
 				return d.Stats().Records == left && size < 8*mib
 			})
-			if n := int64(len(listAll(t, d))); n != left || d.Stats().Damaged > 0 {
+			if n := int64(len(rig.ListAll(t, d))); n != left || d.Stats().Damaged > 0 {
 				t.Errorf("%d records are served, want %d", n, left)
 			}
 		})
@@ -149,16 +150,16 @@ func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
 // A run that ends before it has left much garbage must not hide it from the next.
 func TestRestartsGiveTheSpaceBack(t *testing.T) {
 	t.Parallel()
-	dir, clock := t.TempDir(), newClock()
+	dir, clock := t.TempDir(), rig.NewClock()
 	const runs, authors = 10, 300 // 2.4 MiB each
 	for run := range int64(runs) {
-		d := openFolder(t, dir, enabled(), clock, trusting)
-		load(t, d, authors, t0+run, 8192)
-		noError(t, d.Close())
+		d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting)
+		load(t, d, authors, rig.T0+run, 8192)
+		rig.NoError(t, d.Close())
 	}
-	d := openFolder(t, dir, enabled(), clock, hurried)
-	eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
-	if n := len(listAll(t, d)); n != authors {
+	d := rig.OpenFolder(t, dir, rig.Enabled(), clock, hurried)
+	rig.Eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	if n := len(rig.ListAll(t, d)); n != authors {
 		t.Errorf("%d of %d records are left", n, authors)
 	}
 }
@@ -170,10 +171,10 @@ func damage(t *testing.T, dir string, text []byte) {
 	found := false
 	for _, path := range files {
 		data, err := os.ReadFile(path)
-		noError(t, err)
+		rig.NoError(t, err)
 		if at := bytes.Index(data, text); at >= 0 {
 			data[at+len(text)/2] ^= 1
-			noError(t, os.WriteFile(path, data, 0o600))
+			rig.NoError(t, os.WriteFile(path, data, 0o600))
 			found = true
 		}
 	}
@@ -184,7 +185,7 @@ func damage(t *testing.T, dir string, text []byte) {
 
 // LIM-4.
 func TestDamagedRecord(t *testing.T) {
-	small, large := signed(1, t0, "damage me"), signed(1, t0, "damage me"+strings.Repeat(".", 4000))
+	small, large := rig.Signed(1, rig.T0, "damage me"), rig.Signed(1, rig.T0, "damage me"+strings.Repeat(".", 4000))
 	digest := small.Digest()
 	for name, c := range map[string]struct {
 		victim wire.Record
@@ -196,21 +197,21 @@ func TestDamagedRecord(t *testing.T) {
 		"a key":                      {small, digest[:]},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, clock := t.TempDir(), newClock()
-			d := openFolder(t, dir, unlimited(), clock)
-			for _, r := range []wire.Record{signed(0, t0, strings.Repeat("a", 4000)), c.victim, signed(2, t0, strings.Repeat("b", 4000)), signed(3, t0, "c")} {
+			dir, clock := t.TempDir(), rig.NewClock()
+			d := rig.OpenFolder(t, dir, rig.Unlimited(), clock)
+			for _, r := range []wire.Record{rig.Signed(0, rig.T0, strings.Repeat("a", 4000)), c.victim, rig.Signed(2, rig.T0, strings.Repeat("b", 4000)), rig.Signed(3, rig.T0, "c")} {
 				expect(t, d, r, wire.Stored)
 			}
-			noError(t, d.Bookmark("peer").Save(t.Context(), "somewhere"))
-			noError(t, d.Close())
+			rig.NoError(t, d.Bookmark("peer").Save(t.Context(), "somewhere"))
+			rig.NoError(t, d.Close())
 			damage(t, dir, c.spot)
 
-			var log lockedBuffer
-			d = openFolder(t, dir, unlimited(), clock, impl.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-			if page, err := d.List(t.Context(), wire.Query{Limit: 2}); err != nil || len(page.Records) != 2 || page.Records[1].Author != testAuthor(2) {
+			var log rig.LockedBuffer
+			d = rig.OpenFolder(t, dir, rig.Unlimited(), clock, impl.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+			if page, err := d.List(t.Context(), wire.Query{Limit: 2}); err != nil || len(page.Records) != 2 || page.Records[1].Author != rig.Author(2) {
 				t.Fatalf("the first page: %v, %v", page.Records, err)
 			}
-			if got, err := d.Get(t.Context(), testAuthor(1)); len(got) != 0 || err != nil || len(listAll(t, d)) != 3 {
+			if got, err := d.Get(t.Context(), rig.Author(1)); len(got) != 0 || err != nil || len(rig.ListAll(t, d)) != 3 {
 				t.Errorf("get: %v, %v", got, err)
 			}
 			if d.Stats().Damaged != 1 || !strings.Contains(log.String(), "damaged") {
@@ -221,8 +222,8 @@ func TestDamagedRecord(t *testing.T) {
 			}
 			// It can be stored again, even before a sweep deletes the damaged copy.
 			expect(t, d, c.victim, wire.Stored)
-			noError(t, d.Close())
-			if d = openFolder(t, dir, unlimited(), clock); len(listAll(t, d)) != 4 || d.Stats().Records != 4 {
+			rig.NoError(t, d.Close())
+			if d = rig.OpenFolder(t, dir, rig.Unlimited(), clock); len(rig.ListAll(t, d)) != 4 || d.Stats().Records != 4 {
 				t.Errorf("after a restart, %d records", d.Stats().Records)
 			}
 		})
@@ -232,21 +233,21 @@ func TestDamagedRecord(t *testing.T) {
 // LIM-4: damage to a record that nobody reads must not cost those behind it,
 // when their file is collected.
 func TestDamageSurvivesCollection(t *testing.T) {
-	dir, clock := t.TempDir(), newClock()
-	d := openFolder(t, dir, enabled(), clock, trusting)
-	expect(t, d, signed(0, t0-1, "damage me"+strings.Repeat(".", 4000)), wire.Stored)
-	load(t, d, 500, t0-1, 8192)
-	load(t, d, 10, t0, 8192)
-	noError(t, d.Close())
+	dir, clock := t.TempDir(), rig.NewClock()
+	d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting)
+	expect(t, d, rig.Signed(0, rig.T0-1, "damage me"+strings.Repeat(".", 4000)), wire.Stored)
+	load(t, d, 500, rig.T0-1, 8192)
+	load(t, d, 10, rig.T0, 8192)
+	rig.NoError(t, d.Close())
 	damage(t, dir, []byte("damage me"))
 
 	clock.Add(86400)
-	d = openFolder(t, dir, enabled(), clock, hurried)
-	eventually(t, "the file is collected", func() bool {
+	d = rig.OpenFolder(t, dir, rig.Enabled(), clock, hurried)
+	rig.Eventually(t, "the file is collected", func() bool {
 		_, err := os.Stat(filepath.Join(dir, "records", "000001.vlog"))
 		return err != nil
 	})
-	if n := len(listAll(t, d)); n != 10 {
+	if n := len(rig.ListAll(t, d)); n != 10 {
 		t.Errorf("%d of 10 records are left", n)
 	}
 }
@@ -254,24 +255,24 @@ func TestDamageSurvivesCollection(t *testing.T) {
 // G-9, TIME-2, RATE-5, REP-8.
 func TestClockJumps(t *testing.T) {
 	const year = 365 * 86400
-	for name, then := range map[string]int64{"a year back": t0 - year, "1970": 100, "a year on": t0 + year} {
+	for name, then := range map[string]int64{"a year back": rig.T0 - year, "1970": 100, "a year on": rig.T0 + year} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s, clock := enabled(), newClock()
+				s, clock := rig.Enabled(), rig.NewClock()
 				s.PublishRatePerMinute = 2
-				d := openStore(t, nil, s, clock, hurried)
-				expect(t, d, signed(0, t0, "before"), wire.Stored)
-				expect(t, d, signed(1, t0, "before"), wire.Stored)
+				d := rig.OpenStore(t, nil, s, clock, hurried)
+				expect(t, d, rig.Signed(0, rig.T0, "before"), wire.Stored)
+				expect(t, d, rig.Signed(1, rig.T0, "before"), wire.Stored)
 				mark := d.Bookmark("peer")
-				noError(t, mark.Save(t.Context(), "somewhere"))
+				rig.NoError(t, mark.Save(t.Context(), "somewhere"))
 
 				clock.Store(then)
 				time.Sleep(time.Second) // Sweeps run.
-				if n := len(listAll(t, d)); n != 0 {
+				if n := len(rig.ListAll(t, d)); n != 0 {
 					t.Errorf("%d records are served at the wrong time", n)
 				}
 				subscription, err := d.Subscribe(t.Context(), wire.Start)
-				noError(t, err)
+				rig.NoError(t, err)
 				pushed := make(chan wire.Feed, 1)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
@@ -281,13 +282,13 @@ func TestClockJumps(t *testing.T) {
 				}()
 				time.Sleep(time.Second)
 
-				clock.Store(t0 + 1)
+				clock.Store(rig.T0 + 1)
 				want := 2 // Only a clock that is too late loses records.
-				if then > t0 {
+				if then > rig.T0 {
 					want = 0
 				}
-				if events := (<-pushed).Events; len(events) != want || len(listAll(t, d)) != want {
-					t.Errorf("%d pushed and %d listed, want %d", len(events), len(listAll(t, d)), want)
+				if events := (<-pushed).Events; len(events) != want || len(rig.ListAll(t, d)) != want {
+					t.Errorf("%d pushed and %d listed, want %d", len(events), len(rig.ListAll(t, d)), want)
 				}
 				if d.Bookmark("peer").Cursor != wire.Start {
 					t.Error("peers are not read again")
@@ -295,12 +296,12 @@ func TestClockJumps(t *testing.T) {
 				<-mark.Void
 
 				// At either time the relay takes records, and quotas from the other do not count.
-				for _, now := range []int64{t0 + 61, then, t0 + 62} {
+				for _, now := range []int64{rig.T0 + 61, then, rig.T0 + 62} {
 					clock.Store(now)
-					expect(t, d, signed(0, now, "again"), wire.Stored)
-					expect(t, d, signed(2, now, "again"), wire.Stored)
-					expect(t, d, signed(3, now, "again"), wire.RateLimited)
-					if got, _ := d.Get(t.Context(), testAuthor(0)); len(got) != 1 || got[0].Timestamp != now {
+					expect(t, d, rig.Signed(0, now, "again"), wire.Stored)
+					expect(t, d, rig.Signed(2, now, "again"), wire.Stored)
+					expect(t, d, rig.Signed(3, now, "again"), wire.RateLimited)
+					if got, _ := d.Get(t.Context(), rig.Author(0)); len(got) != 1 || got[0].Timestamp != now {
 						t.Errorf("at %d, get gives %v", now, got)
 					}
 				}
@@ -311,8 +312,8 @@ func TestClockJumps(t *testing.T) {
 
 // RATE-4.
 func TestLimiterTableIsBounded(t *testing.T) {
-	d := openStore(t, nil, enabled(), newClock(), impl.WithMaxSources(1000))
-	r, admitted, before := forged(signed(0, t0, "")), 0, liveHeap()
+	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock(), impl.WithMaxSources(1000))
+	r, admitted, before := rig.Forged(rig.Signed(0, rig.T0, "")), 0, liveHeap()
 	for i := range 200_000 {
 		if result, _ := d.Publish(t.Context(), string(binary.AppendVarint(nil, int64(i))), r); result.Status != wire.RateLimited {
 			admitted++

@@ -15,28 +15,29 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // WS-4: each publish would be stale, and each get wrong, in any other order.
 func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
-	s := unlimited()
+	s := rig.Unlimited()
 	s.ClockSkewToleranceSeconds = 1000
-	url, _ := startRelay(t, openStore(t, nil, s, newClock()), relay.Options{})
-	socket := dialSocket(t, url, nil)
+	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, s, rig.NewClock()), relay.Options{})
+	socket := rig.DialSocket(t, url, nil)
 	const n = 400
 	isGet := func(id int64) bool { return id%50 == 0 }
 	for id := int64(1); id <= n; id++ {
 		if isGet(id) {
-			socket.send(wire.Request{ID: id, Type: wire.TypeGet, Author: testAuthor(0)})
+			socket.Send(wire.Request{ID: id, Type: wire.TypeGet, Author: rig.Author(0)})
 		} else {
-			socket.send(wire.Request{ID: id, Type: wire.TypePublish, Record: signed(0, t0+id, "")})
+			socket.Send(wire.Request{ID: id, Type: wire.TypePublish, Record: rig.Signed(0, rig.T0+id, "")})
 		}
 	}
 	for id := int64(1); id <= n; id++ {
-		r := socket.receive()
-		if r.ID != id || isGet(id) && r.Records[0].Timestamp != t0+id-1 || !isGet(id) && r.Result.Status != wire.Stored {
+		r := socket.Receive()
+		if r.ID != id || isGet(id) && r.Records[0].Timestamp != rig.T0+id-1 || !isGet(id) && r.Result.Status != wire.Stored {
 			t.Fatalf("reply %d is %+v", id, r)
 		}
 	}
@@ -44,8 +45,8 @@ func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
 
 // WS-6, FEED-2.
 func TestMalformedMessagesLeaveTheConnectionOpen(t *testing.T) {
-	url, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), relay.Options{})
-	socket := dialSocket(t, url, nil)
+	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), relay.Options{})
+	socket := rig.DialSocket(t, url, nil)
 	for _, c := range []struct {
 		message any
 		id      int64
@@ -59,34 +60,34 @@ func TestMalformedMessagesLeaveTheConnectionOpen(t *testing.T) {
 		{map[string]any{"id": 8, "type": "list", "limit": -1}, 8, "limit"},
 		{map[string]any{"id": 9, "type": "subscribe", "cursor": "a b"}, 9, "cursor"},
 	} {
-		if r := socket.call(c.message); r.ID != c.id || r.Result.Status != wire.Malformed || !strings.Contains(r.Result.Message, c.names) {
+		if r := socket.Call(c.message); r.ID != c.id || r.Result.Status != wire.Malformed || !strings.Contains(r.Result.Message, c.names) {
 			t.Errorf("%v: %d %+v", c.message, r.ID, r.Result)
 		}
 	}
 	list := wire.Request{ID: 1, Type: wire.TypeList}
-	noError(t, socket.Write(t.Context(), websocket.MessageText, list.Append(nil)))
-	if r := socket.receive(); r.ID != 0 || r.Result.Status != wire.Malformed {
+	rig.NoError(t, socket.Write(t.Context(), websocket.MessageText, list.Append(nil)))
+	if r := socket.Receive(); r.ID != 0 || r.Result.Status != wire.Malformed {
 		t.Errorf("a text message: %+v", r)
 	}
-	if r := socket.call(list); r.Type != wire.TypePage {
+	if r := socket.Call(list); r.Type != wire.TypePage {
 		t.Errorf("a list after all that: %+v", r)
 	}
 }
 
 // WS-5.
 func TestSubscribingAgainEndsTheFirst(t *testing.T) {
-	d := openStore(t, nil, enabled(), newClock())
-	url, _ := startRelay(t, d, relay.Options{})
-	socket := dialSocket(t, url, nil)
-	socket.send(wire.Request{ID: 1, Type: wire.TypeSubscribe})
-	socket.send(wire.Request{ID: 2, Type: wire.TypeSubscribe})
-	for socket.receive().ID != 2 {
+	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
+	url, _ := rig.StartRelay(t, d, relay.Options{})
+	socket := rig.DialSocket(t, url, nil)
+	socket.Send(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+	socket.Send(wire.Request{ID: 2, Type: wire.TypeSubscribe})
+	for socket.Receive().ID != 2 {
 	}
 	for author := range 3 {
-		expect(t, d, signed(author, t0, ""), wire.Stored)
+		expect(t, d, rig.Signed(author, rig.T0, ""), wire.Stored)
 		for events := 0; events == 0; {
-			r := socket.receive()
-			if events = len(r.Feed.Events); r.ID != 2 || r.Feed.Now != t0 {
+			r := socket.Receive()
+			if events = len(r.Feed.Events); r.ID != 2 || r.Feed.Now != rig.T0 {
 				t.Fatalf("%+v", r)
 			}
 		}
@@ -98,24 +99,24 @@ func TestSubscribingAgainEndsTheFirst(t *testing.T) {
 
 // LIM-1.
 func TestLongestRequest(t *testing.T) {
-	url, _ := startRelay(t, openStore(t, nil, enabled(), newClock()), relay.Options{})
+	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), relay.Options{})
 	padded := func(size int) []byte { // {"id": 1, "type": "list", "": h'00...'}
 		head := "\xa3\x62id\x01\x64type\x64list\x60\x5a"
 		n := size - len(head) - 4
 		return append([]byte(head+string([]byte{0, byte(n >> 16), byte(n >> 8), byte(n)})), make([]byte, n)...)
 	}
-	socket := dialSocket(t, url, nil)
-	if r := socket.call(padded(131072)); r.Type != wire.TypePage {
+	socket := rig.DialSocket(t, url, nil)
+	if r := socket.Call(padded(131072)); r.Type != wire.TypePage {
 		t.Errorf("131,072 bytes: %+v", r.Result)
 	}
-	if r := socket.call(padded(131073)); r.ID != 0 || r.Result.Status != wire.TooLarge {
+	if r := socket.Call(padded(131073)); r.ID != 0 || r.Result.Status != wire.TooLarge {
 		t.Errorf("131,073 bytes: %+v", r.Result)
 	}
 	if _, _, err := socket.Read(t.Context()); websocket.CloseStatus(err) != 1009 {
 		t.Errorf("then %v, want close code 1009", err)
 	}
 
-	body := asJSON(signed(0, t0, ""))
+	body := asJSON(rig.Signed(0, rig.T0, ""))
 	if got := post(t, url, nil, fmt.Appendf(body, "%*s", 131072-len(body), "")); got.Status != wire.Stored {
 		t.Errorf("a body of 131,072 bytes: %+v", got)
 	}
@@ -124,7 +125,7 @@ func TestLongestRequest(t *testing.T) {
 		"chunked, and never ended": "Transfer-Encoding: chunked\r\n\r\n20001\r\n" + strings.Repeat(" ", 131073) + "\r\n",
 	} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
-		noError(t, err)
+		rig.NoError(t, err)
 		if code, body := rawExchange(t, conn, "POST /v1/records HTTP/1.1\r\nHost: x\r\n"+rest); code != 413 || !strings.Contains(body, "131072") {
 			t.Errorf("a body that is %s: %d %s", name, code, body)
 		}
@@ -135,9 +136,9 @@ func TestLongestRequest(t *testing.T) {
 func rawExchange(t testing.TB, conn net.Conn, request string) (code int, body string) {
 	t.Helper()
 	_, err := io.WriteString(conn, request)
-	noError(t, err)
+	rig.NoError(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	noError(t, err)
+	rig.NoError(t, err)
 	defer response.Body.Close()
 	data, _ := io.ReadAll(response.Body)
 	return response.StatusCode, string(data)
@@ -145,11 +146,11 @@ func rawExchange(t testing.TB, conn net.Conn, request string) (code int, body st
 
 // HTTP-1, HTTP-2, HTTP-4.
 func TestHTTPRoutes(t *testing.T) {
-	s := enabled()
+	s := rig.Enabled()
 	s.PublishRatePerMinute = 1
-	d := openStore(t, nil, s, newClock())
-	url, _ := startRelay(t, d, relay.Options{})
-	post(t, url, nil, asJSON(signed(0, t0, "")))
+	d := rig.OpenStore(t, nil, s, rig.NewClock())
+	url, _ := rig.StartRelay(t, d, relay.Options{})
+	post(t, url, nil, asJSON(rig.Signed(0, rig.T0, "")))
 	for request, want := range map[string]int{
 		"GET /v1/records?since=&cursor=&limit=":                      200,
 		"GET /v1/records?since=-1":                                   400,
@@ -159,8 +160,8 @@ func TestHTTPRoutes(t *testing.T) {
 		"GET /v1/records?cursor=a/b":                                 400,
 		"GET /v1/subscribe?cursor=%0a":                               400,
 		"GET /v1/records/abc":                                        400,
-		"GET /v1/records/" + strings.ToUpper(testAuthor(0).String()): 200,
-		"GET /v1/records/" + testAuthor(1).String():                  404,
+		"GET /v1/records/" + strings.ToUpper(rig.Author(0).String()): 200,
+		"GET /v1/records/" + rig.Author(1).String():                  404,
 		"GET /healthz":                                               200,
 		"GET /v1/ws":                                                 426,
 		"GET /elsewhere":                                             404,
@@ -189,10 +190,10 @@ func TestHTTPRoutes(t *testing.T) {
 			t.Errorf("Accept: %s gives %s", accept, response.Header.Get("Content-Type"))
 		}
 	}
-	if response, _ := fetch(t, "POST", url+"/v1/records", nil, asJSON(signed(1, t0, ""))); response.Header.Get("Retry-After") != "60" {
+	if response, _ := fetch(t, "POST", url+"/v1/records", nil, asJSON(rig.Signed(1, rig.T0, ""))); response.Header.Get("Retry-After") != "60" {
 		t.Errorf("Retry-After: %v", response.Header)
 	}
-	noError(t, d.Close())
+	rig.NoError(t, d.Close())
 	if response, _ := fetch(t, "GET", url+"/healthz", nil, nil); response.StatusCode != 503 {
 		t.Errorf("/healthz of a closed directory: %d", response.StatusCode)
 	}
@@ -200,8 +201,8 @@ func TestHTTPRoutes(t *testing.T) {
 
 // READ-1, HTTP-5.
 func TestDisabledRelay(t *testing.T) {
-	url, _ := startRelay(t, openStore(t, nil, wire.DefaultSettings(), newClock()), relay.Options{})
-	if r := dialSocket(t, url, nil).call([]byte("junk")); r.Result.Status != wire.Disabled {
+	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, wire.DefaultSettings(), rig.NewClock()), relay.Options{})
+	if r := rig.DialSocket(t, url, nil).Call([]byte("junk")); r.Result.Status != wire.Disabled {
 		t.Errorf("a malformed message: %+v", r.Result)
 	}
 	for path, want := range map[string]string{
@@ -219,35 +220,35 @@ func relayStatus(t testing.TB, url string) wire.RelayStatus {
 	t.Helper()
 	var s struct{ SignedDirectory wire.RelayStatus }
 	_, body := fetch(t, "GET", url+"/status", nil, nil)
-	noError(t, json.Unmarshal(body, &s))
+	rig.NoError(t, json.Unmarshal(body, &s))
 	return s.SignedDirectory
 }
 
 // HTTP-5, and /metrics.
 func TestStatusAndMetrics(t *testing.T) {
-	s, clock := unlimited(), newClock()
+	s, clock := rig.Unlimited(), rig.NewClock()
 	s.MaxTotalEntries, s.TTLSeconds = 2, 10
-	d := openStore(t, nil, s, clock)
-	url, _ := startRelay(t, d, relay.Options{Peers: func() []wire.PeerStatus {
+	d := rig.OpenStore(t, nil, s, clock)
+	url, _ := rig.StartRelay(t, d, relay.Options{Peers: func() []wire.PeerStatus {
 		return []wire.PeerStatus{{URL: "http://127.0.0.1:1", Behind: 7}}
 	}})
-	for _, r := range []wire.Record{signed(0, t0-3, ""), signed(0, t0-2, ""), signed(1, t0-1, ""), signed(1, t0-1, ""), forged(signed(2, t0, ""))} {
+	for _, r := range []wire.Record{rig.Signed(0, rig.T0-3, ""), rig.Signed(0, rig.T0-2, ""), rig.Signed(1, rig.T0-1, ""), rig.Signed(1, rig.T0-1, ""), rig.Forged(rig.Signed(2, rig.T0, ""))} {
 		post(t, url, nil, asJSON(r))
 	}
 	post(t, url, nil, []byte("junk"))
-	_, err := d.Replicate(t.Context(), signed(2, t0, "abc"), signed(3, t0-5, ""))
-	noError(t, err)
+	_, err := d.Replicate(t.Context(), rig.Signed(2, rig.T0, "abc"), rig.Signed(3, rig.T0-5, ""))
+	rig.NoError(t, err)
 	clock.Add(10)
-	noError(t, d.Sweep(t.Context()))
-	dialSocket(t, url, nil).call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
+	rig.NoError(t, d.Sweep(t.Context()))
+	rig.DialSocket(t, url, nil).Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
 
 	var status struct{ SignedDirectory map[string]any }
 	_, body := fetch(t, "GET", url+"/status", nil, nil)
-	noError(t, json.Unmarshal(body, &status))
+	rig.NoError(t, json.Unmarshal(body, &status))
 	for name, want := range map[string]any{
 		"enabled": true, "maxEntryBytes": 8192.0, "ttlSeconds": 10.0, "maxEntriesPerAuthor": 1.0, "maxTotalEntries": 2.0,
 		"publishRatePerMinute": float64(wire.MaxInteger), "evictionPolicy": "ttl-oldest-then-lru", "clockSkewToleranceSeconds": 60.0,
-		"now": t0 + 10.0, "entries": 1.0, "totalPublished": 4.0, "totalReplicated": 1.0, "totalRejected": 3.0,
+		"now": rig.T0 + 10.0, "entries": 1.0, "totalPublished": 4.0, "totalReplicated": 1.0, "totalRejected": 3.0,
 		"totalEvicted": 2.0, "attachedChannels": 1.0,
 	} {
 		if diff := cmp.Diff(want, status.SignedDirectory[name]); diff != "" {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -15,19 +16,19 @@ import (
 func TestReadme(t *testing.T) {
 	need.Programs(t, "sh")
 	readme, err := os.ReadFile(filepath.Join(need.Root(t), "README.md"))
-	noError(t, err)
+	rig.NoError(t, err)
 	script, _, _ := strings.Cut(strings.Split(string(readme), "```sh\n")[2], "```")
 	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(script, "go run ./cmd/signeddir", "signeddir")), "\n")
 
 	work, data := t.TempDir(), t.TempDir()
 	for _, lines := range [][]string{lines, lines[len(lines)-1:]} {
-		relay := startProcess(t, data, nil)
+		relay := rig.StartProcess(t, data, nil)
 		const prelude = `signeddir() { if [ "$1" = keygen ]; then "$PROGRAM" "$@"; else "$PROGRAM" "$@" --relay "$RELAY"; fi; }` + "\n"
 		shell := exec.Command("sh", "-ec", prelude+strings.Join(lines, "\n"))
-		shell.Dir, shell.Env = work, append(os.Environ(), "PROGRAM="+program(t, "signeddir"), "RELAY="+relay.url)
+		shell.Dir, shell.Env = work, append(os.Environ(), "PROGRAM="+rig.Program(t, "signeddir"), "RELAY="+relay.URL)
 		if out, err := shell.CombinedOutput(); err != nil || !strings.Contains(string(out), "apples, 3 a kilo") {
 			t.Fatalf("%v\n%s", err, out)
 		}
-		relay.kill()
+		relay.Kill()
 	}
 }

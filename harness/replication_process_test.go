@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/impl/replica"
@@ -20,9 +21,9 @@ import (
 
 var replicationConfig = map[string]any{"publishRatePerMinute": 1_000_000_000, "maxTotalEntries": 1_000_000}
 
-func replicationClient(t testing.TB, p *process) *client.Client {
+func replicationClient(t testing.TB, p *rig.Process) *client.Client {
 	t.Helper()
-	c, err := client.New(p.url, client.Options{})
+	c, err := client.New(p.URL, client.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,9 +31,9 @@ func replicationClient(t testing.TB, p *process) *client.Client {
 	return c
 }
 
-func replicationStatus(t testing.TB, p *process) wire.RelayStatus {
+func replicationStatus(t testing.TB, p *rig.Process) wire.RelayStatus {
 	t.Helper()
-	request, _ := http.NewRequest(http.MethodGet, p.url+"/status", nil)
+	request, _ := http.NewRequest(http.MethodGet, p.URL+"/status", nil)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -49,39 +50,39 @@ func replicationStatus(t testing.TB, p *process) wire.RelayStatus {
 // REP-5, REP-6, REP-9
 func TestReplicationBetweenProcesses(t *testing.T) {
 	dataB := t.TempDir()
-	a := startProcess(t, t.TempDir(), replicationConfig)
-	b := startProcess(t, dataB, replicationConfig, "--peer", a.url)
-	c := startProcess(t, t.TempDir(), replicationConfig, "--peer", b.url)
+	a := rig.StartProcess(t, t.TempDir(), replicationConfig)
+	b := rig.StartProcess(t, dataB, replicationConfig, "--peer", a.URL)
+	c := rig.StartProcess(t, t.TempDir(), replicationConfig, "--peer", b.URL)
 	seller, published := replicationClient(t, a), 0
 	publish := func(n int) {
 		for range n {
-			if _, err := seller.Publish(t.Context(), signed(published, time.Now().Unix(), "offer")); err != nil {
+			if _, err := seller.Publish(t.Context(), rig.Signed(published, time.Now().Unix(), "offer")); err != nil {
 				t.Fatal(err)
 			}
 			published++
 		}
 	}
 	arrive := func() {
-		eventually(t, "C has every record", func() bool { return replicationStatus(t, c).Entries == int64(published) })
+		rig.Eventually(t, "C has every record", func() bool { return replicationStatus(t, c).Entries == int64(published) })
 	}
 	publish(1)
 	arrive()
-	eventually(t, "C reports its peer", func() bool {
+	rig.Eventually(t, "C reports its peer", func() bool {
 		p := replicationStatus(t, c).Peers[0]
-		return p.URL == b.url && p.Connected && p.Stored == 1 && p.Behind == 0 && p.LastError == ""
+		return p.URL == b.URL && p.Connected && p.Stored == 1 && p.Behind == 0 && p.LastError == ""
 	})
 
 	// B is killed with records in flight, and then comes back at its address:
 	// first on its own store, and then on an empty one.
 	for _, data := range []string{dataB, t.TempDir()} {
 		publish(20)
-		b.kill()
-		eventually(t, "C reports that B is gone", func() bool {
+		b.Kill()
+		rig.Eventually(t, "C reports that B is gone", func() bool {
 			p := replicationStatus(t, c).Peers[0]
 			return !p.Connected && p.LastError != ""
 		})
 		publish(20)
-		b = startProcess(t, data, replicationConfig, "--peer", a.url, "--listen", strings.TrimPrefix(b.url, "http://"))
+		b = rig.StartProcess(t, data, replicationConfig, "--peer", a.URL, "--listen", strings.TrimPrefix(b.URL, "http://"))
 		arrive()
 	}
 	if listing, err := replicationClient(t, c).List(t.Context(), 0); err != nil || len(listing.Records) != published {
@@ -97,11 +98,11 @@ func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
 	}
 	address := free.Addr().String()
 	_ = free.Close()
-	p := startProcess(t, t.TempDir(), nil, "--listen", address, "--peer", "http://"+address)
-	eventually(t, "the relay says so", func() bool {
-		return strings.Contains(replicationStatus(t, p).Peers[0].LastError, "itself") && strings.Contains(p.log.String(), "itself")
+	p := rig.StartProcess(t, t.TempDir(), nil, "--listen", address, "--peer", "http://"+address)
+	rig.Eventually(t, "the relay says so", func() bool {
+		return strings.Contains(replicationStatus(t, p).Peers[0].LastError, "itself") && strings.Contains(p.Log.String(), "itself")
 	})
-	if _, err := replicationClient(t, p).Publish(t.Context(), signed(1, time.Now().Unix(), "offer")); err != nil {
+	if _, err := replicationClient(t, p).Publish(t.Context(), rig.Signed(1, time.Now().Unix(), "offer")); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -113,15 +114,15 @@ func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
 func BenchmarkReplicationHop(b *testing.B) {
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
-	var line []*process
+	var line []*rig.Process
 	var arrivals []chan time.Time
 	for range 3 {
 		var args []string
 		if len(line) > 0 {
-			args = []string{"--peer", line[len(line)-1].url}
+			args = []string{"--peer", line[len(line)-1].URL}
 		}
-		p := startProcess(b, b.TempDir(), replicationConfig, args...)
-		eventually(b, "the link is up", func() bool { return args == nil || replicationStatus(b, p).Peers[0].Connected })
+		p := rig.StartProcess(b, b.TempDir(), replicationConfig, args...)
+		rig.Eventually(b, "the link is up", func() bool { return args == nil || replicationStatus(b, p).Peers[0].Connected })
 		s, err := replicationClient(b, p).Subscribe(ctx, "")
 		if err != nil {
 			b.Fatal(err)
@@ -140,7 +141,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 	seller := replicationClient(b, line[0])
 	var hops, paths []time.Duration
 	for range 1000 {
-		r := signed(len(paths), time.Now().Unix(), strings.Repeat("x", 256))
+		r := rig.Signed(len(paths), time.Now().Unix(), strings.Repeat("x", 256))
 		began := time.Now()
 		if _, err := seller.Publish(ctx, r); err != nil {
 			b.Fatal(err)
@@ -168,23 +169,23 @@ func BenchmarkCatchUp(b *testing.B) {
 	const turns, records = 8, 10_000
 	for _, size := range []int{256, 8192} {
 		b.Run(fmt.Sprint("payload=", size), func(b *testing.B) {
-			clock, payload := newClock(), strings.Repeat("x", size)
-			full := openFolder(b, b.TempDir(), enabled(), clock)
-			if _, err := full.Replicate(b.Context(), signedMany(records, func(i int) wire.Record { return signed(i, t0, payload) })...); err != nil {
+			clock, payload := rig.NewClock(), strings.Repeat("x", size)
+			full := rig.OpenFolder(b, b.TempDir(), rig.Enabled(), clock)
+			if _, err := full.Replicate(b.Context(), rig.SignedMany(records, func(i int) wire.Record { return rig.Signed(i, rig.T0, payload) })...); err != nil {
 				b.Fatal(err)
 			}
-			url, _ := startRelay(b, full, relay.Options{})
+			url, _ := rig.StartRelay(b, full, relay.Options{})
 			var limits float64
 			var took time.Duration
 			for range turns {
-				empty := openFolder(b, b.TempDir(), enabled(), clock)
+				empty := rig.OpenFolder(b, b.TempDir(), rig.Enabled(), clock)
 				limits += signatureLimit(b)
 				began := time.Now()
-				r, err := replica.Start(empty, []string{url}, replica.Options{Logger: quiet})
+				r, err := replica.Start(empty, []string{url}, replica.Options{Logger: rig.Quiet})
 				if err != nil {
 					b.Fatal(err)
 				}
-				eventually(b, "the relay has caught up", func() bool { return r.Status()[0].Stored == records })
+				rig.Eventually(b, "the relay has caught up", func() bool { return r.Status()[0].Stored == records })
 				took += time.Since(began)
 				r.Close()
 				_ = empty.Close()

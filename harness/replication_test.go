@@ -12,44 +12,31 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/cluster"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/replica"
 	"github.com/signeddir/signeddir/wire"
 )
 
-// simPair starts two relays that follow each other.
-func simPair(t *testing.T, net *simNet, s wire.Settings) (a, b *simNode) {
-	a, b = newSimNode(t, net, 0, s, 1).start(), newSimNode(t, net, 1, s, 0).start()
-	simPause(1)
-	return a, b
-}
-
-func mustBeSilent(t *testing.T, net *simNet) {
-	t.Helper()
-	before := net.recordsSent()
-	if simPause(300); net.recordsSent() != before {
-		t.Fatalf("G-8: %d records crossed links after convergence", net.recordsSent()-before)
-	}
-}
-
 // PUB-8, PUB-9, REP-5
 func TestReplicationOfATieHasOneWinner(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a, b := simPair(t, net, unlimited())
-		net.separate(0, 1)
-		net.separate(1, 0)
-		x, y := signed(1, a.now(), "x"), signed(1, a.now(), "y")
-		for n, order := range map[*simNode][]wire.Record{a: {x, y}, b: {y, x}} {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a, b := cluster.Pair(t, net, rig.Unlimited())
+		net.Separate(0, 1)
+		net.Separate(1, 0)
+		x, y := rig.Signed(1, a.Now(), "x"), rig.Signed(1, a.Now(), "y")
+		for n, order := range map[*cluster.Node][]wire.Record{a: {x, y}, b: {y, x}} {
 			for _, r := range order {
-				_, _ = n.d.Publish(n.up, "client", r)
+				_, _ = n.Directory.Publish(n.Up, "client", r)
 			}
 		}
 		// And a tie of which each relay has seen only one side.
-		p, q := signed(2, a.now(), "p"), signed(2, a.now(), "q")
-		_, _ = a.d.Publish(a.up, "client", p)
-		_, _ = b.d.Publish(b.up, "client", q)
-		net.heal(true)
-		simPause(1)
+		p, q := rig.Signed(2, a.Now(), "p"), rig.Signed(2, a.Now(), "q")
+		_, _ = a.Directory.Publish(a.Up, "client", p)
+		_, _ = b.Directory.Publish(b.Up, "client", q)
+		net.Heal(true)
+		cluster.Pause(1)
 
 		lower := func(r, s wire.Record) string {
 			if dr, ds := r.Digest(), s.Digest(); bytes.Compare(dr[:], ds[:]) > 0 {
@@ -57,25 +44,25 @@ func TestReplicationOfATieHasOneWinner(t *testing.T) {
 			}
 			return string(r.Payload)
 		}
-		a.mustHold(lower(x, y), lower(p, q))
-		b.mustHold(lower(x, y), lower(p, q))
-		mustBeSilent(t, net)
+		a.MustHold(lower(x, y), lower(p, q))
+		b.MustHold(lower(x, y), lower(p, q))
+		cluster.MustBeSilent(t, net)
 	})
 }
 
 // G-7: a cursor is a position, not a time.
 func TestReplicationResumesWithAnOlderTimestamp(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a, b := simPair(t, net, unlimited())
-		a.offer(1, 0, "at 100")
-		simPause(1)
-		b.mustHold("at 100")
-		b.stop()
-		a.offer(2, -20, "at 90")
-		b.start()
-		simPause(1)
-		b.mustHold("at 100", "at 90")
-		if got := b.peer().Received; got != 1 {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a, b := cluster.Pair(t, net, rig.Unlimited())
+		a.Offer(1, 0, "at 100")
+		cluster.Pause(1)
+		b.MustHold("at 100")
+		b.Stop()
+		a.Offer(2, -20, "at 90")
+		b.Start()
+		cluster.Pause(1)
+		b.MustHold("at 100", "at 90")
+		if got := b.Peer().Received; got != 1 {
 			t.Errorf("REP-6: %d records came after a restart, want only the new one", got)
 		}
 	})
@@ -83,35 +70,35 @@ func TestReplicationResumesWithAnOlderTimestamp(t *testing.T) {
 
 // REP-2, REP-3
 func TestReplicationCatchesUpAfterTenMinutes(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a := newSimNode(t, net, 0, unlimited(), 1).start()
-		b := newSimNode(t, net, 1, enabled(), 0).start()
-		a.offer(0, 0, "old price")
-		simPause(1)
-		b.mustHold("old price")
-		b.crash(false)
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a := cluster.NewNode(t, net, 0, rig.Unlimited(), 1).Start()
+		b := cluster.NewNode(t, net, 1, rig.Enabled(), 0).Start()
+		a.Offer(0, 0, "old price")
+		cluster.Pause(1)
+		b.MustHold("old price")
+		b.Crash(false)
 		want := []string{"new price"}
-		a.offer(0, 0, want[0])
+		a.Offer(0, 0, want[0])
 		for author := 1; author <= 20; author++ { // more than a source's quota
-			want = append(want, string(a.offer(author, 0, fmt.Sprint(author)).Payload))
+			want = append(want, string(a.Offer(author, 0, fmt.Sprint(author)).Payload))
 		}
-		simPause(600)
-		b.start()
-		simPause(1)
-		b.mustHold(want...)
+		cluster.Pause(600)
+		b.Start()
+		cluster.Pause(1)
+		b.MustHold(want...)
 	})
 }
 
 // REP-5
 func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a := newSimNode(t, net, 0, enabled(), 1).start()
-		newSimNode(t, net, 1, enabled(), 0, 2).start()
-		c := newSimNode(t, net, 2, enabled(), 1).start()
-		simPause(1)
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a := cluster.NewNode(t, net, 0, rig.Enabled(), 1).Start()
+		cluster.NewNode(t, net, 1, rig.Enabled(), 0, 2).Start()
+		c := cluster.NewNode(t, net, 2, rig.Enabled(), 1).Start()
+		cluster.Pause(1)
 		var subscriptions []*client.Subscription
 		for host := 1; host <= 2; host++ {
-			buyer, err := client.New(simURL(host), client.Options{Transport: net.transport(9)})
+			buyer, err := client.New(cluster.URL(host), client.Options{Transport: net.Transport(9)})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -122,7 +109,7 @@ func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
 			defer s.Close()
 			subscriptions = append(subscriptions, s)
 		}
-		a.offer(1, 0, "apples")
+		a.Offer(1, 0, "apples")
 		soon, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond) // of virtual time: no room to poll
 		defer cancel()
 		for _, s := range subscriptions {
@@ -130,91 +117,91 @@ func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
 				t.Fatalf("a subscriber got %+v, %v", got, err)
 			}
 		}
-		c.mustHold("apples")
-		simPause(1)
-		mustBeSilent(t, net)
+		c.MustHold("apples")
+		cluster.Pause(1)
+		cluster.MustBeSilent(t, net)
 	})
 }
 
 // REP-4
 func TestReplicationBetweenFullRelaysEnds(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		s := unlimited()
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		s := rig.Unlimited()
 		s.MaxTotalEntries = 1
-		a, b := simPair(t, net, s)
-		a.offer(1, 0, "a's")
-		b.offer(2, 0, "b's")
-		simPause(1)
-		mustBeSilent(t, net)
-		a.mustHold("a's")
-		b.mustHold("b's")
+		a, b := cluster.Pair(t, net, s)
+		a.Offer(1, 0, "a's")
+		b.Offer(2, 0, "b's")
+		cluster.Pause(1)
+		cluster.MustBeSilent(t, net)
+		a.MustHold("a's")
+		b.MustHold("b's")
 	})
 }
 
 func TestReplicationChecksEachSignatureOnce(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		var mesh []*simNode
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		var mesh []*cluster.Node
 		for id, peers := range [][]int{{1, 2}, {0, 2}, {0, 1}} {
-			mesh = append(mesh, newSimNode(t, net, id, unlimited(), peers...).start())
+			mesh = append(mesh, cluster.NewNode(t, net, id, rig.Unlimited(), peers...).Start())
 		}
-		simPause(1)
+		cluster.Pause(1)
 		const records = 30
 		for i := range records {
-			mesh[i%3].offer(i, 0, "offer")
+			mesh[i%3].Offer(i, 0, "offer")
 		}
-		simPause(1)
+		cluster.Pause(1)
 		for _, n := range mesh {
-			status := n.replica.Status()
-			if received := status[0].Received + status[1].Received; received != 2*records || n.checks.Load() != records {
-				t.Errorf("relay %d received %d records and checked %d signatures, want %d and %d", n.id, received, n.checks.Load(), 2*records, records)
+			status := n.Replica.Status()
+			if received := status[0].Received + status[1].Received; received != 2*records || n.Checks.Load() != records {
+				t.Errorf("relay %d received %d records and checked %d signatures, want %d and %d", n.ID, received, n.Checks.Load(), 2*records, records)
 			}
 		}
-		mustBeSilent(t, net)
+		cluster.MustBeSilent(t, net)
 	})
 }
 
 // REP-8
 func TestReplicationStartsOverWhenSettingsChange(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a, b := newSimNode(t, net, 0, unlimited()).start(), newSimNode(t, net, 1, unlimited(), 0)
-		b.settings.MaxEntryBytes = 5
-		a.offer(1, 0, "a long one")
-		a.offer(2, 0, "short")
-		b.start()
-		simPause(2)
-		b.mustHold("short")
-		if !strings.Contains(b.log.String(), "maxEntryBytes") {
-			t.Errorf("the log does not say why a record is missing:\n%s", b.log.String())
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a, b := cluster.NewNode(t, net, 0, rig.Unlimited()).Start(), cluster.NewNode(t, net, 1, rig.Unlimited(), 0)
+		b.Settings.MaxEntryBytes = 5
+		a.Offer(1, 0, "a long one")
+		a.Offer(2, 0, "short")
+		b.Start()
+		cluster.Pause(2)
+		b.MustHold("short")
+		if !strings.Contains(b.Log.String(), "maxEntryBytes") {
+			t.Errorf("the log does not say why a record is missing:\n%s", b.Log.String())
 		}
-		b.stop()
-		b.settings.MaxEntryBytes = 100
-		b.start()
-		simPause(1)
-		b.mustHold("short", "a long one")
+		b.Stop()
+		b.Settings.MaxEntryBytes = 100
+		b.Start()
+		cluster.Pause(1)
+		b.MustHold("short", "a long one")
 	})
 }
 
 // REP-8
 func TestReplicationStartsOverWhenTheClockGoesBack(t *testing.T) {
 	for _, restart := range []bool{false, true} {
-		onSimNet(t, func(t *testing.T, net *simNet) {
-			a, b := newSimNode(t, net, 0, unlimited()).start(), newSimNode(t, net, 1, unlimited(), 0)
-			a.offer(1, 0, "apples")
-			b.offset.Store(1_000_000)
-			b.start()
-			simPause(5)
-			b.mustHold()
-			if got := b.peer().ClockOffsetSeconds; got != -1_000_000 {
+		cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+			a, b := cluster.NewNode(t, net, 0, rig.Unlimited()).Start(), cluster.NewNode(t, net, 1, rig.Unlimited(), 0)
+			a.Offer(1, 0, "apples")
+			b.Offset.Store(1_000_000)
+			b.Start()
+			cluster.Pause(5)
+			b.MustHold()
+			if got := b.Peer().ClockOffsetSeconds; got != -1_000_000 {
 				t.Errorf("the peer's clock offset is %d", got)
 			}
 			if restart {
-				b.crash(true)
+				b.Crash(true)
 			}
-			if b.offset.Store(0); restart {
-				b.start()
+			if b.Offset.Store(0); restart {
+				b.Start()
 			}
-			simPause(2)
-			b.mustHold("apples")
+			cluster.Pause(2)
+			b.MustHold("apples")
 		})
 	}
 }
@@ -222,38 +209,38 @@ func TestReplicationStartsOverWhenTheClockGoesBack(t *testing.T) {
 // G-9 lets a reader miss a hidden record. A follower makes up for it.
 func TestReplicationFindsWhatAPeersClockHid(t *testing.T) {
 	for _, putRight := range []bool{true, false} {
-		onSimNet(t, func(t *testing.T, net *simNet) {
-			a, b := newSimNode(t, net, 0, unlimited()).start(), newSimNode(t, net, 1, unlimited(), 0).start()
-			simPause(1)
-			net.separate(1, 0)
-			net.heal(false)
-			a.offer(1, 0, "hidden")
-			a.offset.Store(-500)
-			a.offer(2, 0, "visible")
-			simPause(120)
-			b.mustHold("visible")
+		cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+			a, b := cluster.NewNode(t, net, 0, rig.Unlimited()).Start(), cluster.NewNode(t, net, 1, rig.Unlimited(), 0).Start()
+			cluster.Pause(1)
+			net.Separate(1, 0)
+			net.Heal(false)
+			a.Offer(1, 0, "hidden")
+			a.Offset.Store(-500)
+			a.Offer(2, 0, "visible")
+			cluster.Pause(120)
+			b.MustHold("visible")
 			if putRight {
-				a.offset.Store(0)
-				simPause(75)
+				a.Offset.Store(0)
+				cluster.Pause(75)
 			} else {
-				simPause(500)
+				cluster.Pause(500)
 			}
-			b.mustHold("visible", "hidden")
+			b.MustHold("visible", "hidden")
 		})
 	}
 }
 
 // REP-9
 func TestReplicationRedialsWithJitter(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
 		calls := make(chan time.Time, 1000)
-		serveOnSimNet(t, net, 0, func(w http.ResponseWriter, _ *http.Request) {
+		cluster.Serve(t, net, 0, func(w http.ResponseWriter, _ *http.Request) {
 			calls <- time.Now()
 			w.WriteHeader(http.StatusBadGateway)
 		})
-		b := newSimNode(t, net, 1, enabled(), 0).start()
-		simPause(600)
-		if p := b.peer(); p.Connected || !strings.Contains(p.LastError, "502") {
+		b := cluster.NewNode(t, net, 1, rig.Enabled(), 0).Start()
+		cluster.Pause(600)
+		if p := b.Peer(); p.Connected || !strings.Contains(p.LastError, "502") {
 			t.Errorf("status: %+v", p)
 		}
 		var gaps []time.Duration
@@ -265,7 +252,7 @@ func TestReplicationRedialsWithJitter(t *testing.T) {
 		if gaps[0] > 100*time.Millisecond || slices.Max(gaps) > 10*time.Second || slices.Min(late) < 5*time.Second || slices.Max(late)-slices.Min(late) < 2*time.Second {
 			t.Errorf("the delays must start short, and grow to a random 5 to 10 s: %v", gaps)
 		}
-		if lines := strings.Count(b.log.String(), "\n"); lines > 11 {
+		if lines := strings.Count(b.Log.String(), "\n"); lines > 11 {
 			t.Errorf("%d lines were logged in ten minutes", lines)
 		}
 	})
@@ -273,22 +260,22 @@ func TestReplicationRedialsWithJitter(t *testing.T) {
 
 // REP-9, SUB-4
 func TestReplicationNoticesADeadLink(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a, b := simPair(t, net, enabled())
-		simPause(600)
-		if log := b.log.String(); strings.Contains(log, "silent") || !b.peer().Connected {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a, b := cluster.Pair(t, net, rig.Enabled())
+		cluster.Pause(600)
+		if log := b.Log.String(); strings.Contains(log, "silent") || !b.Peer().Connected {
 			t.Fatalf("a link that was only idle was dropped:\n%s", log)
 		}
-		net.separate(1, 0)
-		a.offer(1, 0, "apples")
-		simPause(46)
-		if p := b.peer(); p.Connected || p.LastError == "" || !strings.Contains(b.log.String(), "silent") {
-			t.Fatalf("status: %+v\n%s", p, b.log.String())
+		net.Separate(1, 0)
+		a.Offer(1, 0, "apples")
+		cluster.Pause(46)
+		if p := b.Peer(); p.Connected || p.LastError == "" || !strings.Contains(b.Log.String(), "silent") {
+			t.Fatalf("status: %+v\n%s", p, b.Log.String())
 		}
-		net.heal(false)
-		simPause(21) // a dial that hangs, and a delay
-		b.mustHold("apples")
-		if p := b.peer(); !p.Connected || p.LastError != "" || p.Behind != 0 || p.Stored != 1 {
+		net.Heal(false)
+		cluster.Pause(21) // a dial that hangs, and a delay
+		b.MustHold("apples")
+		if p := b.Peer(); !p.Connected || p.LastError != "" || p.Behind != 0 || p.Stored != 1 {
 			t.Errorf("status: %+v", p)
 		}
 	})
@@ -296,59 +283,59 @@ func TestReplicationNoticesADeadLink(t *testing.T) {
 
 // REP-11
 func TestReplicationOfItselfStops(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
-		a, b := newSimNode(t, net, 0, enabled()).start(), newSimNode(t, net, 1, enabled(), 1, 0).start()
-		simPause(60)
-		a.offer(1, 0, "apples")
-		simPause(1)
-		b.mustHold("apples")
-		if p := b.peer(); p.Connected || !strings.Contains(p.LastError, "itself") || p.Received != 0 {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
+		a, b := cluster.NewNode(t, net, 0, rig.Enabled()).Start(), cluster.NewNode(t, net, 1, rig.Enabled(), 1, 0).Start()
+		cluster.Pause(60)
+		a.Offer(1, 0, "apples")
+		cluster.Pause(1)
+		b.MustHold("apples")
+		if p := b.Peer(); p.Connected || !strings.Contains(p.LastError, "itself") || p.Received != 0 {
 			t.Errorf("status: %+v", p)
 		}
-		if strings.Count(b.log.String(), "itself") != 1 {
-			t.Errorf("the log must say so once:\n%s", b.log.String())
+		if strings.Count(b.Log.String(), "itself") != 1 {
+			t.Errorf("the log must say so once:\n%s", b.Log.String())
 		}
 	})
 }
 
 func TestReplicationPeerList(t *testing.T) {
-	onSimNet(t, func(t *testing.T, net *simNet) {
+	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
 		passwords := make(chan string, 100)
-		serveOnSimNet(t, net, 0, func(w http.ResponseWriter, r *http.Request) {
+		cluster.Serve(t, net, 0, func(w http.ResponseWriter, r *http.Request) {
 			_, password, _ := r.BasicAuth()
 			passwords <- password
 			w.WriteHeader(http.StatusUnauthorized)
 		})
-		b, host := newSimNode(t, net, 1, enabled()), simAddress(0).String()
-		b.peers = []string{"http://me:secret@" + host, "ws://" + host + "/", " http://" + host, "http://me:secret@" + simAddress(5).String()}
-		b.start()
+		b, host := cluster.NewNode(t, net, 1, rig.Enabled()), cluster.AddressOf(0).String()
+		b.Peers = []string{"http://me:secret@" + host, "ws://" + host + "/", " http://" + host, "http://me:secret@" + cluster.AddressOf(5).String()}
+		b.Start()
 		if got := <-passwords; got != "secret" {
 			t.Errorf("the proxy got the password %q", got)
 		}
-		simPause(1)
-		status := b.replica.Status()
-		if len(status) != 2 || status[0].URL != simURL(0) || strings.Contains(fmt.Sprint(status, b.log.String()), "secret") {
-			t.Errorf("status: %+v\n%s", status, b.log.String())
+		cluster.Pause(1)
+		status := b.Replica.Status()
+		if len(status) != 2 || status[0].URL != cluster.URL(0) || strings.Contains(fmt.Sprint(status, b.Log.String()), "secret") {
+			t.Errorf("status: %+v\n%s", status, b.Log.String())
 		}
 
-		options := replica.Options{Logger: quiet, Transport: net.transport(1)}
-		for _, bad := range []string{"", host, "ftp://me:secret@" + host, "me:secret@" + host, "http://me:secret%zz@" + host, simURL(0) + "?key=secret"} {
-			if _, err := replica.Start(b.d, []string{simURL(0), bad}, options); err == nil || strings.Contains(err.Error(), "secret") {
+		options := replica.Options{Logger: rig.Quiet, Transport: net.Transport(1)}
+		for _, bad := range []string{"", host, "ftp://me:secret@" + host, "me:secret@" + host, "http://me:secret%zz@" + host, cluster.URL(0) + "?key=secret"} {
+			if _, err := replica.Start(b.Directory, []string{cluster.URL(0), bad}, options); err == nil || strings.Contains(err.Error(), "secret") {
 				t.Errorf("peer %q: %v", bad, err)
 			}
 		}
-		closed := b.d
-		b.stop()
-		b.replica.Close() // again
-		if _, err := replica.Start(closed, []string{simURL(0)}, options); err == nil {
+		closed := b.Directory
+		b.Stop()
+		b.Replica.Close() // again
+		if _, err := replica.Start(closed, []string{cluster.URL(0)}, options); err == nil {
 			t.Error("a closed directory began to follow")
 		}
 
-		b.settings.Enabled = false
+		b.Settings.Enabled = false
 		calls := len(passwords)
-		b.start()
-		if simPause(30); len(passwords) != calls || len(b.replica.Status()) != 0 {
-			t.Errorf("a disabled directory follows %+v", b.replica.Status())
+		b.Start()
+		if cluster.Pause(30); len(passwords) != calls || len(b.Replica.Status()) != 0 {
+			t.Errorf("a disabled directory follows %+v", b.Replica.Status())
 		}
 	})
 }

@@ -17,6 +17,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/signeddir/signeddir/harness/internal/machine"
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
@@ -37,22 +39,22 @@ func expect(t testing.TB, d *impl.Directory, r wire.Record, want wire.Status) wi
 func fetch(t testing.TB, method, url string, header http.Header, body []byte) (*http.Response, []byte) {
 	t.Helper()
 	request, err := http.NewRequest(method, url, bytes.NewReader(body))
-	noError(t, err)
+	rig.NoError(t, err)
 	if request.Close = true; header != nil {
 		request.Header = header
 	}
 	response, err := http.DefaultClient.Do(request)
-	noError(t, err)
+	rig.NoError(t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	noError(t, err)
+	rig.NoError(t, err)
 	return response, data
 }
 
-func post(t testing.TB, base string, header http.Header, body []byte) (b httpBody) {
+func post(t testing.TB, base string, header http.Header, body []byte) (b machine.HTTPBody) {
 	t.Helper()
 	_, data := fetch(t, "POST", base+"/v1/records", header, body)
-	noError(t, json.Unmarshal(data, &b))
+	rig.NoError(t, json.Unmarshal(data, &b))
 	return b
 }
 
@@ -63,35 +65,35 @@ func asJSON(v any) []byte {
 
 // PUB-7, PUB-17.
 func TestScenarioResendAfterLostReply(t *testing.T) {
-	clock := newClock()
-	d := openStore(t, nil, enabled(), clock)
+	clock := rig.NewClock()
+	d := rig.OpenStore(t, nil, rig.Enabled(), clock)
 	s, err := d.Subscribe(t.Context(), "")
-	noError(t, err)
-	r := signed(0, t0, "offer")
+	rig.NoError(t, err)
+	r := rig.Signed(0, rig.T0, "offer")
 	expect(t, d, r, wire.Stored)
 	clock.Add(30)
 	expect(t, d, r, wire.Duplicate)
 	if feed, _ := s.Poll(t.Context()); len(feed.Events) != 1 {
 		t.Errorf("%d events, want 1", len(feed.Events))
 	}
-	clock.Store(t0 + 86400 + 1)
-	if len(listAll(t, d)) != 0 {
+	clock.Store(rig.T0 + 86400 + 1)
+	if len(rig.ListAll(t, d)) != 0 {
 		t.Error("sending it again lengthened its life")
 	}
 }
 
 // PUB-4, PUB-18.
 func TestScenarioWrongClock(t *testing.T) {
-	d := openStore(t, nil, enabled(), newClock())
+	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
 	for timestamp, cause := range map[int64]string{
-		t0 + 3600:        "time zone",
-		t0 - 3600 + 7:    "time zone",
-		t0*1000 + 123:    "milliseconds",
-		t0*1000000 + 123: "microseconds",
-		t0 - 600:         "check the author's clock",
+		rig.T0 + 3600:        "time zone",
+		rig.T0 - 3600 + 7:    "time zone",
+		rig.T0*1000 + 123:    "milliseconds",
+		rig.T0*1000000 + 123: "microseconds",
+		rig.T0 - 600:         "check the author's clock",
 	} {
-		r := expect(t, d, signed(0, timestamp, ""), wire.BadTimestamp)
-		if r.Now != t0 || r.ToleranceSeconds != 60 || !strings.Contains(r.Message, cause) {
+		r := expect(t, d, rig.Signed(0, timestamp, ""), wire.BadTimestamp)
+		if r.Now != rig.T0 || r.ToleranceSeconds != 60 || !strings.Contains(r.Message, cause) {
 			t.Errorf("timestamp %d: %+v does not name %q", timestamp, r, cause)
 		}
 	}
@@ -99,10 +101,10 @@ func TestScenarioWrongClock(t *testing.T) {
 
 // REC-1, PUB-2, ENC-4, ENC-7.
 func TestScenarioMalformedFields(t *testing.T) {
-	d := openStore(t, nil, enabled(), newClock())
-	url, _ := startRelay(t, d, relay.Options{})
-	socket := dialSocket(t, url, nil)
-	good := modelRecord(signed(0, t0, "x"))
+	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
+	url, _ := rig.StartRelay(t, d, relay.Options{})
+	socket := rig.DialSocket(t, url, nil)
+	good := rig.ModelRecord(rig.Signed(0, rig.T0, "x"))
 	type absent struct{}
 	for field, values := range map[string][]any{
 		"authorPubkey": {make([]byte, 31), make([]byte, 33), []byte{}, nil, 7, absent{}},
@@ -111,32 +113,32 @@ func TestScenarioMalformedFields(t *testing.T) {
 		"timestamp":    {nil, 0, -1, 1.5, "1800000000", uint64(1 << 53), absent{}},
 	} {
 		for _, value := range values {
-			members := looseRecord(good)
+			members := machine.LooseRecord(good)
 			if members[field] = value; value == any(absent{}) {
 				delete(members, field)
 			}
 			encoded, _ := cbor.Marshal(members)
 			results := []wire.Result{
-				socket.call(map[string]any{"id": 1, "type": "publish", "record": members}).Result,
-				post(t, url, http.Header{"Content-Type": {"application/cbor"}}, encoded).result(),
+				socket.Call(map[string]any{"id": 1, "type": "publish", "record": members}).Result,
+				post(t, url, http.Header{"Content-Type": {"application/cbor"}}, encoded).Result(),
 			}
 			for name, v := range members {
 				if b, ok := v.([]byte); ok && name != "payload" {
 					members[name] = hex.EncodeToString(b)
 				}
 			}
-			for _, r := range append(results, post(t, url, nil, asJSON(members)).result()) {
+			for _, r := range append(results, post(t, url, nil, asJSON(members)).Result()) {
 				if r.Status != wire.Malformed || !strings.Contains(r.Message, field) {
 					t.Errorf("%s = %v: %+v", field, value, r)
 				}
 			}
 		}
 	}
-	if len(listAll(t, d)) != 0 {
+	if len(rig.ListAll(t, d)) != 0 {
 		t.Error("something was stored")
 	}
 	// None of that used quota (RATE-1), and the lenient spellings are taken.
-	r := signed(0, t0, "\xfb\xff")
+	r := rig.Signed(0, rig.T0, "\xfb\xff")
 	text := fmt.Sprintf("\ufeff{\"authorPubkey\":\"%X\",\r\n\"timestamp\":%d,\"payload\":%q,\"signature\":\"%X\",\"note\":null}\r\n",
 		r.Author[:], r.Timestamp, base64.RawURLEncoding.EncodeToString(r.Payload), r.Signature)
 	if got := post(t, url, nil, []byte(text)); got.Status != wire.Stored {
@@ -149,16 +151,16 @@ func TestScenarioMalformedFields(t *testing.T) {
 
 // LIST-2, CLI-2.
 func TestScenarioLongList(t *testing.T) {
-	clock := newClock()
-	d := openStore(t, nil, enabled(), clock)
-	records := signedMany(1001, func(i int) wire.Record { return signed(i, t0, "") })
-	url, _ := startRelay(t, d, relay.Options{})
+	clock := rig.NewClock()
+	d := rig.OpenStore(t, nil, rig.Enabled(), clock)
+	records := rig.SignedMany(1001, func(i int) wire.Record { return rig.Signed(i, rig.T0, "") })
+	url, _ := rig.StartRelay(t, d, relay.Options{})
 	c, err := client.New(url, client.Options{Verifier: client.Verifier{Now: clock.Now}})
-	noError(t, err)
+	rig.NoError(t, err)
 	defer c.Close()
 	for _, n := range []int{600, 1001} {
 		_, err = d.Replicate(t.Context(), records[:n]...)
-		noError(t, err)
+		rig.NoError(t, err)
 		if l, err := c.List(t.Context(), 0); len(l.Records) != n || err != nil {
 			t.Errorf("the client lists %d of %d: %v", len(l.Records), n, err)
 		}
@@ -172,27 +174,27 @@ func TestScenarioLongList(t *testing.T) {
 
 // PUB-12, G-4.
 func TestScenarioOlderRecordAfterEviction(t *testing.T) {
-	s := unlimited()
+	s := rig.Unlimited()
 	s.MaxTotalEntries = 2
-	dir, clock := t.TempDir(), newClock()
-	d := openFolder(t, dir, s, clock)
-	older := signed(0, t0-2, "old price")
-	for _, r := range []wire.Record{older, signed(0, t0-1, "new price"), signed(1, t0, ""), signed(2, t0, "")} {
+	dir, clock := t.TempDir(), rig.NewClock()
+	d := rig.OpenFolder(t, dir, s, clock)
+	older := rig.Signed(0, rig.T0-2, "old price")
+	for _, r := range []wire.Record{older, rig.Signed(0, rig.T0-1, "new price"), rig.Signed(1, rig.T0, ""), rig.Signed(2, rig.T0, "")} {
 		expect(t, d, r, wire.Stored)
 	}
 	for range 2 {
 		expect(t, d, older, wire.Full)
-		if held := listAll(t, d); len(held) != 2 || held[0].Author != testAuthor(1) {
+		if held := rig.ListAll(t, d); len(held) != 2 || held[0].Author != rig.Author(1) {
 			t.Fatalf("the directory holds %v", held)
 		}
-		noError(t, d.Close())
-		d = openFolder(t, dir, s, clock)
+		rig.NoError(t, d.Close())
+		d = rig.OpenFolder(t, dir, s, clock)
 	}
 }
 
 // RATE-2, RATE-3. Every request is on a new connection.
 func TestScenarioProxies(t *testing.T) {
-	s := enabled()
+	s := rig.Enabled()
 	s.PublishRatePerMinute = 1
 	trusted := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("203.0.113.0/24")}
 	for _, c := range []struct {
@@ -214,10 +216,10 @@ func TestScenarioProxies(t *testing.T) {
 		{"IPv4-mapped", trusted, []string{"192.0.2.1"}, []string{"::ffff:192.0.2.1"}, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			url, _ := startRelay(t, openStore(t, nil, s, newClock()), relay.Options{TrustedProxies: c.trusted})
-			first := post(t, url, http.Header{"X-Forwarded-For": c.first}, asJSON(signed(0, t0, "")))
-			second := dialSocket(t, url, http.Header{"X-Forwarded-For": c.second}).
-				call(wire.Request{ID: 1, Type: wire.TypePublish, Record: signed(1, t0, "")}).Result
+			url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, s, rig.NewClock()), relay.Options{TrustedProxies: c.trusted})
+			first := post(t, url, http.Header{"X-Forwarded-For": c.first}, asJSON(rig.Signed(0, rig.T0, "")))
+			second := rig.DialSocket(t, url, http.Header{"X-Forwarded-For": c.second}).
+				Call(wire.Request{ID: 1, Type: wire.TypePublish, Record: rig.Signed(1, rig.T0, "")}).Result
 			if want := map[bool]wire.Status{true: wire.RateLimited, false: wire.Stored}[c.shareQuota]; first.Status != wire.Stored || second.Status != want {
 				t.Errorf("%s and then %s, want stored and %s", first.Status, second.Status, want)
 			}

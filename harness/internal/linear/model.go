@@ -1,4 +1,4 @@
-package harness
+package linear
 
 // The model as porcupine's sequential specification (G-6).
 
@@ -15,31 +15,32 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // The kinds of call that are no request of the protocol.
 const (
-	linearReplicate wire.Type = "replicate"
-	linearTick      wire.Type = "tick"
+	replicate wire.Type = "replicate"
+	Tick      wire.Type = "tick"
 )
 
-// linearClients bounds the client numbers of a history.
-const linearClients = 8
+// clientCount bounds the client numbers of a history.
+const clientCount = 8
 
-// A linearCall is one call of a history, and its answer.
-type linearCall struct {
+// A Call is one call of a history, and its answer.
+type Call struct {
 	// A list's Cursor is empty, or the one from this client's last page.
 	wire.Request
-	seconds int64 // of a tick
+	Seconds int64 // of a tick
 	client  int
 	source  string
-	// follows is the call sent just before it in one pipeline (WS-4), or nil.
-	follows *linearCall
+	// Follows is the call sent just before it in one pipeline (WS-4), or nil.
+	Follows *Call
 
-	began, ended int64
-	reply        wire.Reply
+	Began, Ended int64
+	Reply        wire.Reply
 	// neverStored says that the store was never given this record. It only
 	// narrows the search, for a call whose outcome is unknown.
 	neverStored bool
@@ -47,19 +48,19 @@ type linearCall struct {
 }
 
 // unknown reports whether the call may take effect at any later time, or never (PUB-16).
-func (c *linearCall) unknown() bool { return c.reply.Result.Status == wire.Unavailable }
+func (c *Call) unknown() bool { return c.Reply.Result.Status == wire.Unavailable }
 
-func (c *linearCall) writes() bool { return c.Type == wire.TypePublish || c.Type == linearReplicate }
+func (c *Call) writes() bool { return c.Type == wire.TypePublish || c.Type == replicate }
 
 // ordered reports whether the call is known to have met the held records. One
 // that was refused before that may overtake those ahead of it (PUB-19).
-func (c *linearCall) ordered() bool {
-	return slices.Contains([]wire.Status{"", wire.Stored, wire.Duplicate, wire.Stale, wire.Full}, c.reply.Result.Status)
+func (c *Call) ordered() bool {
+	return slices.Contains([]wire.Status{"", wire.Stored, wire.Duplicate, wire.Stale, wire.Full}, c.Reply.Result.Status)
 }
 
-// A linearStep is an instant at which a call takes effect. A publish has two.
-type linearStep struct {
-	*linearCall
+// A step is an instant at which a call takes effect. A publish has two.
+type step struct {
+	*Call
 	number int
 	admit  bool
 	after  []int // the steps that must come first; a publish's own admission leads
@@ -67,38 +68,38 @@ type linearStep struct {
 
 // open reports whether the step may come at any later time, or never. A publish
 // that failed in the store, with its client waiting, had been admitted by then.
-func (s *linearStep) open() bool { return s.unknown() && (s.abandoned || !s.admit) }
+func (s *step) open() bool { return s.unknown() && (s.abandoned || !s.admit) }
 
-// linearSet has a bit for each step.
-type linearSet [4]uint64
+// callSet has a bit for each step.
+type callSet [4]uint64
 
-func (s linearSet) has(n int) bool { return s[n/64]>>(n%64)&1 == 1 }
+func (s callSet) has(n int) bool { return s[n/64]>>(n%64)&1 == 1 }
 
-func (s linearSet) with(n int) linearSet {
+func (s callSet) with(n int) callSet {
 	s[n/64] |= 1 << (n % 64)
 	return s
 }
 
-// A linearState is comparable, since equal directories are one pointer. Admit
+// A state is comparable, since equal directories are one pointer. Admit
 // touches only the quotas and all else only the records, so they are kept apart.
-type linearState struct {
+type state struct {
 	quotas, records *model.Directory
 	now             int64
-	cursors         [linearClients]int64 // the position of each client's last page
-	done, admitted  linearSet
+	cursors         [clientCount]int64 // the position of each client's last page
+	done, admitted  callSet
 	known           int // how many of the steps done have a known outcome
 }
 
-// A linearSpec remembers each transition, since the model checks a signature
+// A spec remembers each transition, since the model checks a signature
 // every time that the search tries a publish.
-type linearSpec struct {
+type spec struct {
 	directories map[string]*model.Directory
-	transitions map[linearTransition]linearOutcome
+	transitions map[transition]outcome
 	ample       bool // no source makes enough calls to reach its quota
 	known       int  // how many steps have a known outcome
 }
 
-type linearTransition struct {
+type transition struct {
 	from      *model.Directory
 	now       int64
 	kind      wire.Type
@@ -107,13 +108,13 @@ type linearTransition struct {
 	signature [64]byte // stands for the record
 }
 
-type linearOutcome struct {
+type outcome struct {
 	to      *model.Directory
 	result  wire.Result // zero for a get, and for a publish that is admitted
 	records []model.Record
 }
 
-func (s *linearSpec) intern(d *model.Directory, quotas bool) *model.Directory {
+func (s *spec) intern(d *model.Directory, quotas bool) *model.Directory {
 	key := binary.AppendVarint(nil, d.Head())
 	for _, e := range d.Held() {
 		key = append(binary.AppendVarint(key, e.Position), e.Signature...)
@@ -127,8 +128,8 @@ func (s *linearSpec) intern(d *model.Directory, quotas bool) *model.Directory {
 	return s.directories[string(key)]
 }
 
-func (s *linearSpec) apply(from *model.Directory, now int64, step *linearStep) linearOutcome {
-	key := linearTransition{from, now, step.Type, "", step.Author, step.Record.Signature}
+func (s *spec) apply(from *model.Directory, now int64, step *step) outcome {
+	key := transition{from, now, step.Type, "", step.Author, step.Record.Signature}
 	if step.admit {
 		key.source = "from " + step.source
 	}
@@ -138,28 +139,28 @@ func (s *linearSpec) apply(from *model.Directory, now int64, step *linearStep) l
 	}
 	d := from.Clone()
 	var answer model.Answer
-	switch r := modelRecord(step.Record); {
+	switch r := rig.ModelRecord(step.Record); {
 	case step.admit:
 		if answer, _ = d.Admit(now, step.source, r); s.ample {
 			d = from
 		}
 	case step.Type == wire.TypePublish:
 		answer = d.Store(now, r)
-	case step.Type == linearReplicate:
+	case step.Type == replicate:
 		answer = d.Replicate(now, r)
 	default:
 		out.records, _ = d.Get(now, step.Author[:])
 	}
-	out.to, out.result = s.intern(d, step.admit), wireResult(answer)
+	out.to, out.result = s.intern(d, step.admit), rig.WireResult(answer)
 	s.transitions[key] = out
 	return out
 }
 
-func (c *linearCall) refusedAtOnce() bool {
-	return c.reply.Result.Status == wire.RateLimited || c.reply.Result.Status == wire.TooLarge
+func (c *Call) refusedAtOnce() bool {
+	return c.Reply.Result.Status == wire.RateLimited || c.Reply.Result.Status == wire.TooLarge
 }
 
-func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearState) {
+func (s *spec) step(state state, step *step) (bool, state) {
 	for _, earlier := range step.after {
 		if !state.done.has(earlier) {
 			return false, state
@@ -169,8 +170,8 @@ func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearStat
 		state.known++
 	}
 	switch step.Type {
-	case linearTick:
-		state.now += step.seconds
+	case Tick:
+		state.now += step.Seconds
 		return true, state
 	case wire.TypeList:
 		var cursor int64
@@ -179,11 +180,11 @@ func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearStat
 		}
 		page, _ := state.records.List(state.now, step.Since, cursor, step.Limit)
 		state.cursors[step.client] = page.Cursor
-		return step.reply.Result.Status == "" && page.More == step.reply.Page.More &&
-			slices.EqualFunc(page.Entries, step.reply.Page.Records, func(a model.Entry, b wire.Record) bool { return faultSame(wireRecord(a.Record), b) }), state
+		return step.Reply.Result.Status == "" && page.More == step.Reply.Page.More &&
+			slices.EqualFunc(page.Entries, step.Reply.Page.Records, func(a model.Entry, b wire.Record) bool { return rig.Same(rig.WireRecord(a.Record), b) }), state
 	}
 
-	got := step.reply.Result
+	got := step.Reply.Result
 	got.Message = ""
 	var ok, matters bool
 	switch {
@@ -197,7 +198,7 @@ func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearStat
 		ok = true
 	default:
 		out := s.apply(state.records, state.now, step)
-		ok = out.result == got && slices.EqualFunc(out.records, step.reply.Records, func(a model.Record, b wire.Record) bool { return faultSame(wireRecord(a), b) })
+		ok = out.result == got && slices.EqualFunc(out.records, step.Reply.Records, func(a model.Record, b wire.Record) bool { return rig.Same(rig.WireRecord(a), b) })
 		state.records, matters = out.to, out.to != state.records
 	}
 	if step.open() {
@@ -207,12 +208,12 @@ func (s *linearSpec) step(state linearState, step *linearStep) (bool, linearStat
 	return ok, state
 }
 
-// linearOperations splits calls into steps. A call with an unknown outcome never
+// operations splits calls into steps. A call with an unknown outcome never
 // returns: placed after all else, it did not happen.
-func linearOperations(calls []*linearCall) (operations []porcupine.Operation) {
-	first, last := map[*linearCall]int{}, map[*linearCall]int{}
-	add := func(c *linearCall, admit bool, after []int) {
-		for p := c.follows; p != nil; p = p.follows {
+func operations(calls []*Call) (operations []porcupine.Operation) {
+	first, last := map[*Call]int{}, map[*Call]int{}
+	add := func(c *Call, admit bool, after []int) {
+		for p := c.Follows; p != nil; p = p.Follows {
 			switch {
 			case admit && p.Type == wire.TypePublish && !p.unknown():
 				after = append(after, first[p])
@@ -220,8 +221,8 @@ func linearOperations(calls []*linearCall) (operations []porcupine.Operation) {
 				after = append(after, last[p])
 			}
 		}
-		step := &linearStep{c, len(operations), admit, after}
-		op := porcupine.Operation{ClientId: c.client, Input: step, Call: c.began, Return: c.ended}
+		step := &step{c, len(operations), admit, after}
+		op := porcupine.Operation{ClientId: c.client, Input: step, Call: c.Began, Return: c.Ended}
 		if step.open() {
 			op.Return = math.MaxInt32
 		}
@@ -241,33 +242,33 @@ func linearOperations(calls []*linearCall) (operations []porcupine.Operation) {
 	return operations
 }
 
-// linearCheck returns nil only if the history, which starts at t0 on an empty
+// Check returns nil only if the history, which starts at t0 on an empty
 // directory, is shown to be linearizable. Otherwise it draws it in the file
 // that picture names.
-func linearCheck(settings model.Settings, calls []*linearCall, patience time.Duration, picture func() string) error {
-	spec := linearSpec{
-		directories: map[string]*model.Directory{}, transitions: map[linearTransition]linearOutcome{},
+func Check(settings model.Settings, calls []*Call, patience time.Duration, picture func() string) error {
+	spec := spec{
+		directories: map[string]*model.Directory{}, transitions: map[transition]outcome{},
 		ample: settings.PublishRatePerMinute >= int64(len(calls)),
 	}
-	operations := linearOperations(calls)
+	operations := operations(calls)
 	for _, op := range operations {
-		if !op.Input.(*linearStep).open() {
+		if !op.Input.(*step).open() {
 			spec.known++
 		}
 	}
 	empty, seed := spec.intern(model.New(settings), false), maphash.MakeSeed()
 	m := porcupine.Model{
-		Init: func() any { return linearState{quotas: empty, records: empty, now: t0} },
-		Step: func(state, input, _ any) (bool, any) { return spec.step(state.(linearState), input.(*linearStep)) },
-		Hash: func(state any) uint64 { return maphash.Comparable(seed, state.(linearState)) },
+		Init: func() any { return state{quotas: empty, records: empty, now: rig.T0} },
+		Step: func(before, input, _ any) (bool, any) { return spec.step(before.(state), input.(*step)) },
+		Hash: func(before any) uint64 { return maphash.Comparable(seed, before.(state)) },
 		DescribeOperation: func(input, _ any) string {
-			if step := input.(*linearStep); step.admit {
+			if step := input.(*step); step.admit {
 				return "admit " + step.String()
 			}
-			return input.(*linearStep).String()
+			return input.(*step).String()
 		},
-		DescribeState: func(state any) string {
-			return fmt.Sprintf("now %+d, held %s", state.(linearState).now-t0, linearDescribeHeld(state.(linearState).records))
+		DescribeState: func(before any) string {
+			return fmt.Sprintf("now %+d, held %s", before.(state).now-rig.T0, rig.DescribeHeld(before.(state).records))
 		},
 	}
 	result, info := porcupine.CheckOperationsVerbose(m, operations, patience)
@@ -279,7 +280,7 @@ func linearCheck(settings model.Settings, calls []*linearCall, patience time.Dur
 	}
 	var text strings.Builder
 	for _, c := range calls {
-		fmt.Fprintf(&text, "\n%3d-%3d client %d: %v", c.began, c.ended, c.client, c)
+		fmt.Fprintf(&text, "\n%3d-%3d client %d: %v", c.Began, c.Ended, c.client, c)
 	}
 	path := picture()
 	if err := porcupine.VisualizePath(m, info, path); err != nil {
@@ -288,8 +289,8 @@ func linearCheck(settings model.Settings, calls []*linearCall, patience time.Dur
 	return fmt.Errorf("G-6: no order of these calls gives their answers (picture: %s), under %+v:%s", path, settings, &text)
 }
 
-// linearPicture names a file that outlives the test.
-func linearPicture() string {
+// Picture names a file that outlives the test.
+func Picture() string {
 	f, err := os.CreateTemp("", "signeddir-history-*.html")
 	if err != nil {
 		return ""
@@ -298,44 +299,26 @@ func linearPicture() string {
 	return f.Name()
 }
 
-func linearPick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+func Pick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
 
-func linearName(r wire.Record) string {
-	return fmt.Sprintf("%x@%+d%q/%x", r.Author[:2], r.Timestamp-t0, r.Payload, r.Signature[39:41])
-}
-
-func linearNames(records []wire.Record) (names []string) {
-	for _, r := range records {
-		names = append(names, linearName(r))
-	}
-	return names
-}
-
-func linearDescribeHeld(d *model.Directory) (names []string) {
-	for _, e := range d.Held() {
-		names = append(names, fmt.Sprintf("%d:%s", e.Position, linearName(wireRecord(e.Record))))
-	}
-	return names
-}
-
-func (c *linearCall) String() string {
-	r := c.reply.Result
+func (c *Call) String() string {
+	r := c.Reply.Result
 	switch c.Type {
-	case linearTick:
-		return fmt.Sprintf("tick %+d", c.seconds)
+	case Tick:
+		return fmt.Sprintf("tick %+d", c.Seconds)
 	case wire.TypeGet:
-		return fmt.Sprintf("get %x -> %s%v", c.Author[:2], r.Status, linearNames(c.reply.Records))
+		return fmt.Sprintf("get %x -> %s%v", c.Author[:2], r.Status, rig.NamesOf(c.Reply.Records))
 	case wire.TypeList:
-		return fmt.Sprintf("list since %d, cursor %q, limit %d -> %s%v more %v", c.Since, c.Cursor, c.Limit, r.Status, linearNames(c.reply.Page.Records), c.reply.Page.More)
+		return fmt.Sprintf("list since %d, cursor %q, limit %d -> %s%v more %v", c.Since, c.Cursor, c.Limit, r.Status, rig.NamesOf(c.Reply.Page.Records), c.Reply.Page.More)
 	}
 	details := ""
 	for name, value := range map[string]int64{"now": r.Now, "held": r.HeldTimestamp} {
 		if value != 0 {
-			details += fmt.Sprintf(" %s %+d", name, value-t0)
+			details += fmt.Sprintf(" %s %+d", name, value-rig.T0)
 		}
 	}
 	if r.RetryAfterSeconds != 0 {
 		details += fmt.Sprintf(" retry %d", r.RetryAfterSeconds)
 	}
-	return fmt.Sprintf("%s %s from %s -> %s%s", c.Type, linearName(c.Record), c.source, r.Status, details)
+	return fmt.Sprintf("%s %s from %s -> %s%s", c.Type, rig.NameOf(c.Record), c.source, r.Status, details)
 }

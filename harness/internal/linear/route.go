@@ -1,4 +1,4 @@
-package harness
+package linear
 
 // The three ways in which the clients of a history reach the directory.
 
@@ -18,18 +18,18 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-// A linearRoute is one client's way to the directory.
-type linearRoute interface {
+// A route is one client's way to the directory.
+type route interface {
 	// send makes the calls as one pipeline, and gives answered each reply that
 	// comes before ctx ends.
-	send(ctx context.Context, calls []*linearCall, answered func(*linearCall, wire.Reply)) error
+	send(ctx context.Context, calls []*Call, answered func(*Call, wire.Reply)) error
 	// follow subscribes, and gives pushed each event until it returns false.
 	follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error
 }
 
-type linearInProcess struct{ d *impl.Directory }
+type directRoute struct{ d *impl.Directory }
 
-func (r linearInProcess) send(ctx context.Context, calls []*linearCall, answered func(*linearCall, wire.Reply)) error {
+func (r directRoute) send(ctx context.Context, calls []*Call, answered func(*Call, wire.Reply)) error {
 	var reply wire.Reply
 	var err error
 	switch c := calls[0]; {
@@ -37,7 +37,7 @@ func (r linearInProcess) send(ctx context.Context, calls []*linearCall, answered
 		reply.Records, err = r.d.Get(ctx, c.Author)
 	case c.Type == wire.TypeList:
 		reply.Page, err = r.d.List(ctx, wire.Query{Since: c.Since, Cursor: c.Cursor, Limit: c.Limit})
-	case c.Type == linearReplicate:
+	case c.Type == replicate:
 		var records []wire.Record
 		for _, c := range calls {
 			records = append(records, c.Record)
@@ -67,7 +67,7 @@ func (r linearInProcess) send(ctx context.Context, calls []*linearCall, answered
 	return nil
 }
 
-func (r linearInProcess) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
+func (r directRoute) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
 	s, err := r.d.Subscribe(ctx, cursor)
 	for err == nil {
 		var feed wire.Feed
@@ -81,19 +81,19 @@ func (r linearInProcess) follow(ctx context.Context, cursor string, pushed func(
 	return err
 }
 
-// linearHTTP names its source as a trusted proxy would (RATE-3).
-type linearHTTP struct {
+// httpRoute names its source as a trusted proxy would (RATE-3).
+type httpRoute struct {
 	client      *http.Client
 	url, source string
 }
 
-func (r linearHTTP) do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+func (r httpRoute) do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	request, _ := http.NewRequestWithContext(ctx, method, r.url+path, bytes.NewReader(body))
 	request.Header.Set("X-Forwarded-For", r.source)
 	return r.client.Do(request)
 }
 
-func (r linearHTTP) send(ctx context.Context, calls []*linearCall, answered func(*linearCall, wire.Reply)) error {
+func (r httpRoute) send(ctx context.Context, calls []*Call, answered func(*Call, wire.Reply)) error {
 	c, method, path, body := calls[0], "GET", "/v1/records", []byte(nil)
 	switch c.Type {
 	case wire.TypeGet:
@@ -122,7 +122,7 @@ func (r linearHTTP) send(ctx context.Context, calls []*linearCall, answered func
 	return nil
 }
 
-func (r linearHTTP) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
+func (r httpRoute) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
 	response, err := r.do(ctx, "GET", "/v1/subscribe?cursor="+cursor, nil)
 	if err != nil {
 		return err
@@ -142,20 +142,20 @@ func (r linearHTTP) follow(ctx context.Context, cursor string, pushed func(wire.
 	return io.ErrUnexpectedEOF
 }
 
-// linearWebSocket cuts its connection when a call's context ends.
-type linearWebSocket struct {
-	linearHTTP
+// socketRoute cuts its connection when a call's context ends.
+type socketRoute struct {
+	httpRoute
 	conn *websocket.Conn
 }
 
-func (r *linearWebSocket) close() {
+func (r *socketRoute) close() {
 	if r.conn != nil {
 		_ = r.conn.CloseNow()
 		r.conn = nil
 	}
 }
 
-func (r *linearWebSocket) write(ctx context.Context, request wire.Request) (err error) {
+func (r *socketRoute) write(ctx context.Context, request wire.Request) (err error) {
 	if r.conn == nil {
 		options := &websocket.DialOptions{HTTPClient: r.client, HTTPHeader: http.Header{"X-Forwarded-For": {r.source}}}
 		if r.conn, _, err = websocket.Dial(context.WithoutCancel(ctx), r.url+"/v1/ws", options); err != nil {
@@ -165,7 +165,7 @@ func (r *linearWebSocket) write(ctx context.Context, request wire.Request) (err 
 	return r.conn.Write(ctx, websocket.MessageBinary, request.Append(nil))
 }
 
-func (r *linearWebSocket) read(ctx context.Context, id int64) (wire.Reply, error) {
+func (r *socketRoute) read(ctx context.Context, id int64) (wire.Reply, error) {
 	_, data, err := r.conn.Read(ctx)
 	if err != nil {
 		return wire.Reply{}, err
@@ -177,7 +177,7 @@ func (r *linearWebSocket) read(ctx context.Context, id int64) (wire.Reply, error
 	return reply, err
 }
 
-func (r *linearWebSocket) send(ctx context.Context, calls []*linearCall, answered func(*linearCall, wire.Reply)) error {
+func (r *socketRoute) send(ctx context.Context, calls []*Call, answered func(*Call, wire.Reply)) error {
 	if _, mayEnd := ctx.Deadline(); mayEnd {
 		defer r.close()
 	}
@@ -198,7 +198,7 @@ func (r *linearWebSocket) send(ctx context.Context, calls []*linearCall, answere
 	return nil
 }
 
-func (r *linearWebSocket) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
+func (r *socketRoute) follow(ctx context.Context, cursor string, pushed func(wire.Event) bool) error {
 	defer r.close()
 	err := r.write(ctx, wire.Request{ID: 1, Type: wire.TypeSubscribe, Cursor: cursor})
 	for err == nil {

@@ -1,4 +1,4 @@
-package harness
+package cluster
 
 // What the cluster simulation checks. It knows the guarantees of SPEC.md,
 // section 13, and nothing of how replication works.
@@ -13,14 +13,15 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
 
-// A clusterMember is a node, and what its readers have seen of it.
-type clusterMember struct {
-	*simNode
+// A member is a node, and what its readers have seen of it.
+type member struct {
+	*Node
 	backup  *memstore.Store
 	jumped  atomic.Bool              // its clock has, which ends G-4 and G-7
 	highest map[wire.PublicKey]int64 // timestamp served, by author
@@ -31,14 +32,14 @@ type clusterMember struct {
 	given    map[wire.Digest]bool
 }
 
-func clusterName(r wire.Record) string {
+func nameOf(r wire.Record) string {
 	digest := r.Digest()
 	return fmt.Sprintf("%s (timestamp %d, digest %x)", bytes.TrimRight(r.Payload, "."), r.Timestamp, digest[:3])
 }
 
 // watch checks G-4, and the caps of G-2, after every commit that stores a
 // record, until the node goes down.
-func (c *cluster) watch(up context.Context, m *clusterMember, d *impl.Directory) {
+func (c *cluster) watch(up context.Context, m *member, d *impl.Directory) {
 	feed, err := d.Subscribe(up, "")
 	for ; err == nil; _, err = feed.Next(up) {
 		page, err := d.List(up, wire.Query{Limit: 1000})
@@ -51,13 +52,13 @@ func (c *cluster) watch(up context.Context, m *clusterMember, d *impl.Directory)
 				newest[r.Author] = r
 			}
 			if count[r.Author]++; count[r.Author] > c.settings.MaxEntriesPerAuthor || int64(len(page.Records)) > c.settings.MaxTotalEntries {
-				c.t.Errorf("G-2 Bounded: relay %d is over a cap with %s", m.id, clusterName(r))
+				c.t.Errorf("G-2 Bounded: relay %d is over a cap with %s", m.ID, nameOf(r))
 				return
 			}
 		}
 		for author, r := range newest {
 			if r.Timestamp < m.highest[author] && !m.jumped.Load() {
-				c.t.Errorf("G-4 No rollback: relay %d serves %s as the newest, after timestamp %d", m.id, clusterName(r), m.highest[author])
+				c.t.Errorf("G-4 No rollback: relay %d serves %s as the newest, after timestamp %d", m.ID, nameOf(r), m.highest[author])
 				return
 			}
 			m.highest[author] = r.Timestamp
@@ -66,28 +67,28 @@ func (c *cluster) watch(up context.Context, m *clusterMember, d *impl.Directory)
 }
 
 // read takes the member's reader to the end of the feed, and checks G-7.
-func (c *cluster) read(m *clusterMember) {
-	feed, err := m.d.Subscribe(m.up, m.cursor)
+func (c *cluster) read(m *member) {
+	feed, err := m.Directory.Subscribe(m.Up, m.cursor)
 	for more := true; more && err == nil; {
 		var part wire.Feed
-		if part, err = feed.Poll(m.up); err != nil {
+		if part, err = feed.Poll(m.Up); err != nil {
 			break
 		}
 		for _, e := range part.Events {
 			position, _ := strconv.ParseUint(strings.Split(e.Cursor, ".")[1], 10, 64) // epoch.position.head
 			if position <= m.position {
-				c.t.Fatalf("G-7 Complete feed: relay %d gave position %d after %d", m.id, position, m.position)
+				c.t.Fatalf("G-7 Complete feed: relay %d gave position %d after %d", m.ID, position, m.position)
 			}
 			m.position, m.given[e.Record.Digest()] = position, true
 		}
 		m.cursor, more = part.Cursor, len(part.Events) > 0
 	}
 	if err != nil {
-		c.t.Fatalf("reading relay %d: %v", m.id, err)
+		c.t.Fatalf("reading relay %d: %v", m.ID, err)
 	}
-	for _, r := range listAll(c.t, m.d) {
+	for _, r := range rig.ListAll(c.t, m.Directory) {
 		if !m.given[r.Digest()] && !m.jumped.Load() {
-			c.t.Fatalf("G-7 Complete feed: relay %d holds %s, which its reader was never given", m.id, clusterName(r))
+			c.t.Fatalf("G-7 Complete feed: relay %d holds %s, which its reader was never given", m.ID, nameOf(r))
 		}
 	}
 }
@@ -99,9 +100,9 @@ func (c *cluster) converged() (covered int) {
 	var held [][]wire.Record
 	floor := int64(math.MinInt64) // G-8 says nothing of timestamps up to this
 	for _, m := range c.members {
-		records := listAll(c.t, m.d)
+		records := rig.ListAll(c.t, m.Directory)
 		held = append(held, records)
-		floor = max(floor, m.now()-c.settings.TTLSeconds-1)
+		floor = max(floor, m.Now()-c.settings.TTLSeconds-1)
 		if int64(len(records)) == c.settings.MaxTotalEntries {
 			c.meet("a full directory at the end")
 			floor = max(floor, slices.MinFunc(records, func(a, b wire.Record) int { return int(a.Timestamp - b.Timestamp) }).Timestamp)
@@ -114,21 +115,21 @@ func (c *cluster) converged() (covered int) {
 			}
 			covered++
 			for j, others := range held {
-				if !clusterHolds(others, r) {
-					c.t.Fatalf("G-8 Convergent: relay %d holds %s, and relay %d does not", i, clusterName(r), j)
+				if !holds(others, r) {
+					c.t.Fatalf("G-8 Convergent: relay %d holds %s, and relay %d does not", i, nameOf(r), j)
 				}
 			}
 		}
 	}
 	for _, r := range c.owed {
-		if r.Timestamp > floor && !clusterHolds(held[0], r) && !c.beaten(r, held[0]) {
-			c.t.Fatalf("G-5 Durable: %s was stored, and now no relay has it or a better one", clusterName(r))
+		if r.Timestamp > floor && !holds(held[0], r) && !c.beaten(r, held[0]) {
+			c.t.Fatalf("G-5 Durable: %s was stored, and now no relay has it or a better one", nameOf(r))
 		}
 	}
 	return covered
 }
 
-func clusterHolds(records []wire.Record, r wire.Record) bool {
+func holds(records []wire.Record, r wire.Record) bool {
 	return slices.ContainsFunc(records, func(other wire.Record) bool { return other.Signature == r.Signature })
 }
 
@@ -151,14 +152,14 @@ func (c *cluster) beaten(r wire.Record, held []wire.Record) bool {
 // that of broken links.
 func (c *cluster) silent() {
 	before := c.net.recordsSent()
-	simPause(70)
+	Pause(70)
 	if sent := c.net.recordsSent() - before; sent > 0 {
 		c.t.Fatalf("G-8 Convergent: %d records crossed links long after publishing stopped", sent)
 	}
 	for _, m := range c.members {
-		for _, peer := range m.replica.Status() {
+		for _, peer := range m.Replica.Status() {
 			if !peer.Connected || peer.Invalid > 0 {
-				c.t.Fatalf("REP-9: after healing, relay %d reports %+v", m.id, peer)
+				c.t.Fatalf("REP-9: after healing, relay %d reports %+v", m.ID, peer)
 			}
 		}
 	}
@@ -168,15 +169,15 @@ func (c *cluster) silent() {
 // Only REP-4 keeps them from trading those for ever.
 func (c *cluster) crowd() {
 	c.note("every relay is filled with records of one timestamp")
-	now := c.members[0].now()
+	now := c.members[0].Now()
 	for _, m := range c.members {
 		for i := range int(c.settings.MaxTotalEntries) {
-			m.d.Submit(m.up, "client", signed(500+10*m.id+i, now, "crowd"))
+			m.Directory.Submit(m.Up, "client", rig.Signed(500+10*m.ID+i, now, "crowd"))
 		}
 	}
-	simPause(2)
+	Pause(2)
 	before := c.net.recordsSent()
-	simPause(1)
+	Pause(1)
 	if sent := c.net.recordsSent() - before; sent > 0 {
 		c.t.Fatalf("G-8 Convergent: full relays are still trading records, %d in a second", sent)
 	}

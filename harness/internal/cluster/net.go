@@ -1,4 +1,4 @@
-package harness
+package cluster
 
 // A network in memory, on the virtual time of testing/synctest.
 
@@ -14,12 +14,12 @@ import (
 	"time"
 )
 
-// A simNet joins numbered hosts. Writes never block, and arrive in order after
+// A Net joins numbered hosts. Writes never block, and arrive in order after
 // the route's latency.
-type simNet struct {
+type Net struct {
 	mu        sync.Mutex // guards all of the network, with its links
-	listeners map[int]*simListener
-	links     []*simLink
+	listeners map[int]*netListener
+	links     []*NetLink
 	apart     map[[2]int]bool    // routes that carry nothing
 	cuts      map[[2]int]float64 // routes to cut, and how far into the next message with a record
 	latency   func(from, to int) time.Duration
@@ -28,32 +28,32 @@ type simNet struct {
 	cutsMade int
 }
 
-func newSimNet(latency func(from, to int) time.Duration) *simNet {
-	return &simNet{listeners: map[int]*simListener{}, apart: map[[2]int]bool{}, cuts: map[[2]int]float64{}, latency: latency}
+func newNet(latency func(from, to int) time.Duration) *Net {
+	return &Net{listeners: map[int]*netListener{}, apart: map[[2]int]bool{}, cuts: map[[2]int]float64{}, latency: latency}
 }
 
-func simAddress(host int) *net.TCPAddr {
+func AddressOf(host int) *net.TCPAddr {
 	return &net.TCPAddr{IP: net.IPv4(127, 0, 1, byte(host)), Port: 80}
 }
 
-func simURL(host int) string { return "http://" + simAddress(host).String() }
+func URL(host int) string { return "http://" + AddressOf(host).String() }
 
-func (n *simNet) locked(f func()) {
+func (n *Net) locked(f func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	f()
 }
 
-func (n *simNet) recordsSent() (count int) {
+func (n *Net) recordsSent() (count int) {
 	n.locked(func() { count = n.records })
 	return count
 }
 
-// each changes the links that the dialler has not closed, and wakes their readers.
-func (n *simNet) each(change func(*simLink)) {
+// Each changes the links that the dialler has not closed, and wakes their readers.
+func (n *Net) Each(change func(*NetLink)) {
 	n.locked(func() {
 		for _, l := range n.links {
-			if !l.ends[0].closed {
+			if !l.Ends[0].closed {
 				change(l)
 				l.wake()
 			}
@@ -61,72 +61,72 @@ func (n *simNet) each(change func(*simLink)) {
 	})
 }
 
-// separate stalls the route on which from dials to.
-func (n *simNet) separate(from, to int) {
+// Separate stalls the route on which from dials to.
+func (n *Net) Separate(from, to int) {
 	n.locked(func() { n.apart[[2]int{from, to}] = true })
-	n.each(func(l *simLink) { l.stalled = l.stalled || l.route == [2]int{from, to} })
+	n.Each(func(l *NetLink) { l.stalled = l.stalled || l.route == [2]int{from, to} })
 }
 
-// heal opens all routes. Stalled links go on if resume is true, and otherwise
+// Heal opens all routes. Stalled links go on if resume is true, and otherwise
 // stay silent for good, as after a firewall forgot them.
-func (n *simNet) heal(resume bool) {
+func (n *Net) Heal(resume bool) {
 	n.locked(func() {
 		clear(n.apart)
 		clear(n.cuts)
 	})
-	n.each(func(l *simLink) {
+	n.Each(func(l *NetLink) {
 		l.dead = l.dead || l.stalled && !resume
 		l.stalled = l.dead
 	})
 }
 
 // unplug ends a host's links: with a reset, or else without a word.
-func (n *simNet) unplug(host int, reset bool) {
+func (n *Net) unplug(host int, reset bool) {
 	n.locked(func() { delete(n.listeners, host) })
-	n.each(func(l *simLink) {
+	n.Each(func(l *NetLink) {
 		if l.route[0] == host || l.route[1] == host {
 			l.reset, l.stalled, l.dead = l.reset || reset, true, true
 		}
 	})
 }
 
-// transport dials from a host. It reaches nothing but this network.
-func (n *simNet) transport(from int) *http.Transport {
+// Transport dials from a host. It reaches nothing but this network.
+func (n *Net) Transport(from int) *http.Transport {
 	return &http.Transport{DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		for to, listener := range n.listeners {
-			if simAddress(to).String() != address {
+			if AddressOf(to).String() != address {
 				continue
 			}
-			l := &simLink{net: n, route: [2]int{from, to}, latency: n.latency(from, to), changed: make(chan struct{})}
+			l := &NetLink{net: n, route: [2]int{from, to}, latency: n.latency(from, to), changed: make(chan struct{})}
 			l.stalled = n.apart[l.route]
-			l.ends = [2]*simConn{{simLink: l, side: 0}, {simLink: l, side: 1}}
+			l.Ends = [2]*connection{{NetLink: l, side: 0}, {NetLink: l, side: 1}}
 			n.links = append(n.links, l)
-			listener.accepted <- l.ends[1]
-			return l.ends[0], nil
+			listener.accepted <- l.Ends[1]
+			return l.Ends[0], nil
 		}
 		return nil, errors.New("connection refused")
 	}}
 }
 
-type simListener struct {
-	net      *simNet
+type netListener struct {
+	net      *Net
 	host     int
 	accepted chan net.Conn
 	closed   chan struct{}
 	once     sync.Once
 }
 
-func (n *simNet) listen(host int) *simListener {
-	l := &simListener{net: n, host: host, accepted: make(chan net.Conn, 64), closed: make(chan struct{})}
+func (n *Net) listen(host int) *netListener {
+	l := &netListener{net: n, host: host, accepted: make(chan net.Conn, 64), closed: make(chan struct{})}
 	n.locked(func() { n.listeners[host] = l })
 	return l
 }
 
-func (l *simListener) Addr() net.Addr { return simAddress(l.host) }
+func (l *netListener) Addr() net.Addr { return AddressOf(l.host) }
 
-func (l *simListener) Accept() (net.Conn, error) {
+func (l *netListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.accepted:
 		return conn, nil
@@ -135,7 +135,7 @@ func (l *simListener) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *simListener) Close() error {
+func (l *netListener) Close() error {
 	l.once.Do(func() { close(l.closed) })
 	l.net.locked(func() {
 		if l.net.listeners[l.host] == l {
@@ -145,44 +145,44 @@ func (l *simListener) Close() error {
 	return nil
 }
 
-// A simLink is one connection. Side 0 dialled it.
-type simLink struct {
-	net     *simNet
+// A NetLink is one connection. Side 0 dialled it.
+type NetLink struct {
+	net     *Net
 	route   [2]int
 	latency time.Duration
-	ends    [2]*simConn
+	Ends    [2]*connection
 	changed chan struct{}
 
 	stalled, dead, reset bool
 }
 
-func (l *simLink) wake() {
+func (l *NetLink) wake() {
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
 
-type simConn struct {
-	*simLink
+type connection struct {
+	*NetLink
 	side     int
-	incoming []simPacket
+	Incoming []packet
 	deadline time.Time
 	closed   bool
 	cut      bool // it can write no more
 }
 
-// A simPacket with no data is the end of the stream.
-type simPacket struct {
+// A packet with no data is the end of the stream.
+type packet struct {
 	arrives time.Time
-	data    []byte
+	Data    []byte
 }
 
-func (c *simConn) send(data []byte) {
-	other := c.ends[1-c.side]
-	other.incoming = append(other.incoming, simPacket{time.Now().Add(c.latency), data})
+func (c *connection) send(data []byte) {
+	other := c.Ends[1-c.side]
+	other.Incoming = append(other.Incoming, packet{time.Now().Add(c.latency), data})
 	c.wake()
 }
 
-func (c *simConn) Write(p []byte) (int, error) {
+func (c *connection) Write(p []byte) (int, error) {
 	c.net.mu.Lock()
 	defer c.net.mu.Unlock()
 	if c.closed || c.cut || c.reset {
@@ -203,7 +203,7 @@ func (c *simConn) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *simConn) Read(p []byte) (int, error) {
+func (c *connection) Read(p []byte) (int, error) {
 	c.net.mu.Lock()
 	defer c.net.mu.Unlock()
 	for {
@@ -215,18 +215,18 @@ func (c *simConn) Read(p []byte) (int, error) {
 			return 0, errors.New("connection reset by peer")
 		case !until.IsZero() && !now.Before(until):
 			return 0, os.ErrDeadlineExceeded
-		case c.stalled || len(c.incoming) == 0:
-		case now.Before(c.incoming[0].arrives):
-			if arrives := c.incoming[0].arrives; until.IsZero() || arrives.Before(until) {
+		case c.stalled || len(c.Incoming) == 0:
+		case now.Before(c.Incoming[0].arrives):
+			if arrives := c.Incoming[0].arrives; until.IsZero() || arrives.Before(until) {
 				until = arrives
 			}
-		case c.incoming[0].data == nil:
+		case c.Incoming[0].Data == nil:
 			return 0, io.EOF
 		default:
-			first := &c.incoming[0]
-			n := copy(p, first.data)
-			if first.data = first.data[n:]; len(first.data) == 0 {
-				c.incoming = c.incoming[1:]
+			first := &c.Incoming[0]
+			n := copy(p, first.Data)
+			if first.Data = first.Data[n:]; len(first.Data) == 0 {
+				c.Incoming = c.Incoming[1:]
 			}
 			return n, nil
 		}
@@ -244,7 +244,7 @@ func (c *simConn) Read(p []byte) (int, error) {
 	}
 }
 
-func (c *simConn) Close() error {
+func (c *connection) Close() error {
 	c.net.locked(func() {
 		if !c.closed {
 			c.closed = true
@@ -254,7 +254,7 @@ func (c *simConn) Close() error {
 	return nil
 }
 
-func (c *simConn) SetReadDeadline(t time.Time) error {
+func (c *connection) SetReadDeadline(t time.Time) error {
 	c.net.locked(func() {
 		c.deadline = t
 		c.wake()
@@ -262,7 +262,7 @@ func (c *simConn) SetReadDeadline(t time.Time) error {
 	return nil
 }
 
-func (c *simConn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
-func (c *simConn) SetWriteDeadline(time.Time) error { return nil }
-func (c *simConn) LocalAddr() net.Addr              { return simAddress(c.route[c.side]) }
-func (c *simConn) RemoteAddr() net.Addr             { return simAddress(c.route[1-c.side]) }
+func (c *connection) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
+func (c *connection) SetWriteDeadline(time.Time) error { return nil }
+func (c *connection) LocalAddr() net.Addr              { return AddressOf(c.route[c.side]) }
+func (c *connection) RemoteAddr() net.Addr             { return AddressOf(c.route[1-c.side]) }

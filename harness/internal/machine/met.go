@@ -1,4 +1,4 @@
-package harness
+package machine
 
 // What the state machine's runs have to meet, or they prove little.
 
@@ -25,39 +25,39 @@ var mustMeet = []string{
 	"get of several", "push", "restart that drops records",
 }
 
-func (m *machine) note(happened bool, what string) {
+func (m *Machine) note(happened bool, what string) {
 	if happened {
 		m.met[what]++
 	}
 }
 
-func (m *machine) hidden(e model.Entry) bool {
-	return e.Timestamp >= m.now()+m.settings.ClockSkewToleranceSeconds
+func (m *Machine) hidden(e model.Entry) bool {
+	return e.Timestamp >= m.Now()+m.Settings.ClockSkewToleranceSeconds
 }
 
-func (m *machine) notePublish(before []model.Entry, source int, r model.Record, a model.Answer) {
+func (m *Machine) NotePublish(before []model.Entry, source int, r model.Record, a model.Answer) {
 	m.note(true, a.Rule)
-	stored, offset, tolerance := a.Status == "stored", r.Timestamp-m.now(), m.settings.ClockSkewToleranceSeconds
+	stored, offset, tolerance := a.Status == "stored", r.Timestamp-m.Now(), m.Settings.ClockSkewToleranceSeconds
 	m.note(stored && len(r.Payload) == 0, "empty payload stored")
-	m.note(stored && int64(len(r.Payload)) == m.settings.MaxEntryBytes, "longest payload stored")
+	m.note(stored && int64(len(r.Payload)) == m.Settings.MaxEntryBytes, "longest payload stored")
 	m.note(stored && offset == 1-tolerance, "earliest timestamp stored")
 	m.note(stored && offset == tolerance-1, "latest timestamp stored")
-	m.note(a.Rule == "PUB-4" && offset == -tolerance && tolerance <= m.settings.TTLSeconds, "one second too early")
+	m.note(a.Rule == "PUB-4" && offset == -tolerance && tolerance <= m.Settings.TTLSeconds, "one second too early")
 	m.note(a.Rule == "PUB-4" && offset == tolerance, "one second too late")
 
-	times, quota := m.attempts[source], int(m.settings.PublishRatePerMinute)
+	times, quota := m.attempts[source], int(m.Settings.PublishRatePerMinute)
 	switch a.Rule {
 	case "PUB-1", "PUB-2", "PUB-3", "PUB-4":
 	case "PUB-5":
 		m.note(a.RetryAfterSeconds == 1, "RATE-1: refused at 59 s")
 		m.note(len(times) < quota, "RATE-4: refused for others' attempts")
 	default:
-		m.note(len(times) >= quota && times[len(times)-quota] == m.now()-60, "RATE-1: admitted at 60 s")
-		m.attempts[source] = append(times, m.now())
+		m.note(len(times) >= quota && times[len(times)-quota] == m.Now()-60, "RATE-1: admitted at 60 s")
+		m.attempts[source] = append(times, m.Now())
 	}
 
 	if a.Rule == "PUB-13" {
-		after := m.model.Held()
+		after := m.Model.Held()
 		for _, victim := range before {
 			if slices.ContainsFunc(after, func(e model.Entry) bool { return e.Position == victim.Position }) {
 				continue
@@ -70,27 +70,27 @@ func (m *machine) notePublish(before []model.Entry, source int, r model.Record, 
 	}
 }
 
-func (m *machine) noteReplicate(r wire.Record, a model.Answer) {
+func (m *Machine) NoteReplicate(r wire.Record, a model.Answer) {
 	m.note(a.Rule == "REP-3" || a.Rule == "REP-4" || a.Rule == "EVI-3", a.Rule)
-	age := m.now() - r.Timestamp
-	m.note(a.Status == "stored" && age == m.settings.TTLSeconds, "REP-2: replicated in its last second")
-	m.note(a.Rule == "REP-3" && age == m.settings.TTLSeconds+1, "replicated one second too old")
-	m.note(a.Rule == "REP-3" && -age == m.settings.ClockSkewToleranceSeconds, "replicated one second too far ahead")
+	age := m.Now() - r.Timestamp
+	m.note(a.Status == "stored" && age == m.Settings.TTLSeconds, "REP-2: replicated in its last second")
+	m.note(a.Rule == "REP-3" && age == m.Settings.TTLSeconds+1, "replicated one second too old")
+	m.note(a.Rule == "REP-3" && -age == m.Settings.ClockSkewToleranceSeconds, "replicated one second too far ahead")
 }
 
-func (m *machine) noteList(q wire.Query, p model.Page) {
+func (m *Machine) noteList(q wire.Query, p model.Page) {
 	m.note(p.More, "page with more")
 	m.note(!p.More && q.Limit > 0 && int64(len(p.Entries)) == q.Limit, "full last page")
-	m.note(slices.ContainsFunc(m.model.Held(), func(e model.Entry) bool {
+	m.note(slices.ContainsFunc(m.Model.Held(), func(e model.Entry) bool {
 		return e.Timestamp == q.Since && e.Position > m.positions[q.Cursor]
 	}), "since at a record")
 	m.note(m.positions[q.Cursor] > 0 && slices.Index(m.cursors, q.Cursor) < m.cursorsAtStart, "cursor from before a restart")
 }
 
-func (m *machine) noteState() {
-	for _, e := range m.model.Held() {
-		m.note(m.now() == e.Timestamp+m.settings.TTLSeconds, "served in its last second")
-		m.note(m.now() == e.Timestamp+m.settings.TTLSeconds+1, "just expired and not swept")
+func (m *Machine) noteState() {
+	for _, e := range m.Model.Held() {
+		m.note(m.Now() == e.Timestamp+m.Settings.TTLSeconds, "served in its last second")
+		m.note(m.Now() == e.Timestamp+m.Settings.TTLSeconds+1, "just expired and not swept")
 		m.note(m.hidden(e), "hidden")
 	}
 }
