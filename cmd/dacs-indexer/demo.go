@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/api"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
@@ -26,8 +27,8 @@ func demoCommand() *cobra.Command {
 		Short: "Index a small generated chain on a built-in node, offline",
 		Long: `Start a fake node on loopback with a small generated chain, index it, print the
 catalog and serve it until interrupted. The index lives in a temporary directory.`,
-		Args: arguments(),
-		RunE: action(func(ctx context.Context, _ []string) error { return demo(ctx, listen, once) }),
+		Args: command.Arguments(),
+		RunE: command.Action(func(ctx context.Context, _ []string) error { return demo(ctx, listen, once) }),
 	}
 	cmd.Flags().StringVar(&listen, "listen", defaultListen, "`ADDRESS` to serve on")
 	cmd.Flags().BoolVar(&once, "once", false, "print the catalog and exit")
@@ -37,7 +38,7 @@ catalog and serve it until interrupted. The index lives in a temporary directory
 func demo(ctx context.Context, listen string, once bool) error {
 	options, err := api.FromEnv(os.Getenv)
 	if err != nil {
-		return usageError{err}
+		return command.Usage(err)
 	}
 	dir, err := os.MkdirTemp("", "dacs-demo-")
 	if err != nil {
@@ -77,7 +78,7 @@ func demo(ctx context.Context, listen string, once bool) error {
 		return err
 	}
 
-	listener, err := listenOn(listen)
+	listener, err := command.Listen(listen)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/dacs/node"
 )
@@ -38,10 +39,10 @@ func (f *flags) addRegistrations(cmd *cobra.Command) {
 func (f *flags) node() (string, error) {
 	rpc := cmp.Or(f.rpc, os.Getenv("DEMOS_RPC"))
 	if rpc == "" {
-		return "", usageError{errors.New("name the node with --rpc or DEMOS_RPC: there is no default")}
+		return "", command.Usage(errors.New("name the node with --rpc or DEMOS_RPC: there is no default"))
 	}
 	if _, err := node.New(rpc, nil); err != nil {
-		return "", usageError{err}
+		return "", command.Usage(err)
 	}
 	return rpc, nil
 }
@@ -67,7 +68,7 @@ func (f *flags) checkNew(dir string) error {
 func (f *flags) open(ctx context.Context) (*index.Indexer, error) {
 	cfg, err := index.FromEnv(os.Getenv)
 	if err != nil {
-		return nil, usageError{err}
+		return nil, command.Usage(err)
 	}
 	if cfg.RPC = ""; f.needsNode {
 		if cfg.RPC, err = f.node(); err != nil {
@@ -75,7 +76,7 @@ func (f *flags) open(ctx context.Context) (*index.Indexer, error) {
 		}
 	}
 	if cfg.Dir = cmp.Or(f.data, cfg.Dir); cfg.Dir == "" {
-		return nil, usageError{errors.New("name the data directory with --data or DACS_DIRECTORY_DATA")}
+		return nil, command.Usage(errors.New("name the data directory with --data or DACS_DIRECTORY_DATA"))
 	}
 	if err := f.checkNew(cfg.Dir); err != nil {
 		return nil, err

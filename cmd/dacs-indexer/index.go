@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 )
 
@@ -21,8 +22,8 @@ func indexCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "index --rpc URL --data DIR",
 		Short: "Make one pass, then exit",
-		Args:  arguments(),
-		RunE: action(func(ctx context.Context, _ []string) error {
+		Args:  command.Arguments(),
+		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			ix, err := f.open(ctx)
 			if err != nil {
 				return err
@@ -63,8 +64,8 @@ func importCommand() *cobra.Command {
 		Long: `Load the upstream indexer's directory.sqlite, at schema 8, 9 or 10, into a new
 data directory. Stop that indexer first. Its file is not changed, and an import
 that was interrupted can be run again.`,
-		Args: arguments("FILE"),
-		RunE: action(func(ctx context.Context, args []string) error {
+		Args: command.Arguments("FILE"),
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			if _, err := os.Stat(args[0]); err != nil {
 				return err
 			}

@@ -5,27 +5,25 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"runtime/debug"
-	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/signeddir/signeddir/internal/cli/command"
+	"github.com/signeddir/signeddir/internal/text/logcap"
 )
 
 func main() { os.Exit(run()) }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := command.UntilSignal(context.Background())
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	log := logcap.New(slog.NewTextHandler(os.Stderr, nil))
+	defer log.Flush()
+	slog.SetDefault(slog.New(log))
 
 	root := &cobra.Command{
 		Use:   "dacs-indexer",
@@ -44,52 +42,8 @@ Environment, with defaults:
   DACS_SCAN_PARALLEL           8      storage reads at once
   DACS_ADMIN_TOKEN                    turns on POST /api/dacs/reindex
   DACS_TRUST_PROXY             0      1 limits registrations by X-Forwarded-For`,
-		SilenceUsage:  true,
-		SilenceErrors: true,
-		RunE:          func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = cmp.Or(info.Main.Version, "(devel)")
+		RunE: func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
 	}
 	root.AddCommand(serveCommand(), indexCommand(), importCommand(), resolveCommand(), verifyCommand(), demoCommand())
-
-	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	fmt.Fprintln(os.Stderr, "dacs-indexer:", err)
-	if errors.As(err, new(failure)) {
-		return 1
-	}
-	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-	return 2
-}
-
-// arguments requires exactly the named arguments, and names those that are missing.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) < len(names) {
-			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
-		} else if len(args) > len(names) {
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		}
-		return nil
-	}
-}
-
-// failure marks an error as not being one of usage.
-type failure struct{ error }
-
-// usageError is wrong usage that only a running command can notice.
-type usageError struct{ error }
-
-// action makes every error of fn a failure, except a usageError.
-func action(fn func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		err := fn(cmd.Context(), args)
-		if err == nil || errors.As(err, new(usageError)) {
-			return err
-		}
-		return failure{err}
-	}
+	return command.Run(ctx, root)
 }

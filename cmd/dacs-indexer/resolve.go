@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -20,14 +21,14 @@ func resolveCommand() *cobra.Command {
 
 Prints "present LOCATOR" or "absent". If it prints "indeterminate", it says why
 and exits with 1: do not publish then, since that could make a duplicate.`,
-		Args: arguments("OWNER", "NAME"),
-		RunE: action(func(ctx context.Context, args []string) error {
+		Args: command.Arguments("OWNER", "NAME"),
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			owner, name := args[0], args[1]
 			if dacs.OwnerClaim(owner) == "" {
-				return usageError{fmt.Errorf("the owner %q does not end in 64 hex digits", owner)}
+				return command.Usage(fmt.Errorf("the owner %q does not end in 64 hex digits", owner))
 			}
 			if n := node.Length(name); n < 1 || n > 512 {
-				return usageError{errors.New("a program name is 1 to 512 characters")}
+				return command.Usage(errors.New("a program name is 1 to 512 characters"))
 			}
 			rpc, err := f.node()
 			if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/api"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/dacs/pages"
@@ -26,18 +26,18 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --rpc URL --data DIR",
 		Short: "Serve the pages and the API, with a pass at the start and at each interval",
-		Args:  arguments(),
-		RunE: action(func(ctx context.Context, _ []string) error {
+		Args:  command.Arguments(),
+		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			options, err := api.FromEnv(os.Getenv)
 			if err != nil {
-				return usageError{err}
+				return command.Usage(err)
 			}
 			ix, err := f.open(ctx)
 			if err != nil {
 				return err
 			}
 			defer ix.Close()
-			listener, err := listenOn(listen)
+			listener, err := command.Listen(listen)
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,8 @@ func serveCommand() *cobra.Command {
 			g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
 			logPass := index.LogTo(slog.Default())
 			ix.Run(ctx, func(r index.Result, err error) {
-				if logPass(r, err); readNothing(r) {
+				logPass(r, err)
+				if readNothing(r) {
 					slog.Warn(nothingReadable)
 				}
 			})
@@ -65,17 +66,6 @@ func routes(ix *index.Indexer, options api.Options) http.Handler {
 	mux := api.New(ix, options)
 	pages.Mount(mux, ix, slog.Default())
 	return mux
-}
-
-func listenOn(address string) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, usageError{fmt.Errorf("--listen takes a host and a port, such as %s, and not %q", defaultListen, address)}
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w (choose another address with --listen)", err)
-	}
-	return listener, nil
 }
 
 // serveHTTP serves until ctx ends, and then lets requests finish for a moment.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/dacs/report"
 	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -28,11 +29,11 @@ seller's delivery attestation. BUNDLE_REF is the locator of either party's copy.
 With a node, the copies are read and checked again now. Without one, the checks
 are those of the last pass. The index is not changed, and may be in use.
 The exit status is 0 only if the deal is verified.`,
-		Args: arguments("BUNDLE_REF"),
-		RunE: action(func(ctx context.Context, args []string) error {
+		Args: command.Arguments("BUNDLE_REF"),
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			ref := strings.TrimSpace(args[0])
 			if !dacs.IsLocator(ref) {
-				return usageError{fmt.Errorf("%.60q is not a locator, which is stor- and 40 lowercase hex digits", ref)}
+				return command.Usage(fmt.Errorf("%.60q is not a locator, which is stor- and 40 lowercase hex digits", ref))
 			}
 			f.needsNode, f.needsIndex = f.rpc != "" || os.Getenv("DEMOS_RPC") != "", true
 			ix, err := f.open(ctx)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
@@ -48,7 +49,7 @@ func (f *relayFlags) group(o client.Options) (*client.Group, error) {
 	o.Timeout = time.Duration(f.timeout)
 	g, err := client.NewGroup(f.urls, o)
 	if err != nil {
-		return nil, usageError{fmt.Errorf("--relay: %w", err)}
+		return nil, command.Usage(fmt.Errorf("--relay: %w", err))
 	}
 	return g, nil
 }
@@ -96,23 +97,6 @@ func noFiles(cmd *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
 	}
-}
-
-// one accepts exactly one argument, and says what it is if it is missing.
-func one(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one argument: %s", cmd.Name(), what)
-		}
-		return nil
-	}
-}
-
-func noArguments(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("%s takes only flags, not %q", cmd.Name(), args[0])
-	}
-	return nil
 }
 
 // openInput opens the argument [FILE|-].

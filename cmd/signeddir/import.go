@@ -12,6 +12,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/cli/bulk"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
@@ -25,7 +26,7 @@ func verifyCommand() *cobra.Command {
 that fails is reported with its number, and makes the exit status 1.`,
 		Example: "  signeddir verify backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: action(func(ctx context.Context, args []string) error {
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			input, err := openInput(args)
 			if err != nil {
 				return err
@@ -34,7 +35,7 @@ that fails is reported with its number, and makes the exit status 1.`,
 			t, err := judgeLines(ctx, input, "verifying", bulk.Signatures, func(line int, why error) { warn("line %d: %v", line, why) })
 			fmt.Printf("%d valid, %d invalid\n", t.Stored, t.Refused)
 			if err == nil && t.Refused > 0 {
-				return errReported
+				return command.ErrReported
 			}
 			return err
 		}),
@@ -68,7 +69,7 @@ a line was skipped, or a record was evicted for want of room.`,
 		Example: `  signeddir import --data signeddir-data backup.jsonl
   signeddir list --json --relay https://old.example | signeddir import --data new --config config.json`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: action(func(ctx context.Context, args []string) error {
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			input, err := openInput(args)
 			if err != nil {
 				return err
@@ -106,7 +107,7 @@ func importSettings(data, configFile string) (wire.Settings, error) {
 }
 
 func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings) error {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 	d, err := impl.Open(data, s, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 	if err != nil {
@@ -125,7 +126,7 @@ func importRecords(ctx context.Context, input *os.File, data string, s wire.Sett
 		warn("evicted %s, since maxTotalEntries is %d; to keep more, raise it in --config and import again", display.Count(n, "record"), s.MaxTotalEntries)
 	}
 	if err == nil && (t.Refused > 0 || after.Evicted > 0) {
-		return errReported
+		return command.ErrReported
 	}
 	return err
 }

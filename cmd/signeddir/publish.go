@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -22,8 +23,8 @@ func keygenCommand() *cobra.Command {
 		Long: `Write a new secret key to FILE, which only you can read, and print its public
 key. An existing file is never replaced. Sign nothing else with this key.`,
 		Example: "  signeddir keygen seller.key",
-		Args:    one("the file to create"),
-		RunE: action(func(_ context.Context, args []string) error {
+		Args:    command.Arguments("the file to create"),
+		RunE: command.Action(func(_ context.Context, args []string) error {
 			key, err := config.CreateKey(args[0])
 			if err == nil {
 				_, err = fmt.Printf("%x\n", key.Public())
@@ -49,7 +50,7 @@ exit status is 1 if any does not.`,
   echo 'apples, 3 a kilo' | signeddir publish --key seller.key
   signeddir publish --key seller.key --keep-alive --relay https://a.example --relay https://b.example offer.json`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: action(func(ctx context.Context, args []string) error {
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			g, err := relays.group(client.Options{})
 			if err != nil {
 				return err
@@ -95,12 +96,12 @@ func readPayload(args []string, key ed25519.PrivateKey) ([]byte, error) {
 	return payload, nil
 }
 
-// printAnswers returns errReported if any relay did not take the record.
+// printAnswers returns command.ErrReported if any relay did not take the record.
 func printAnswers(record wire.Record, answers []client.Answer) (err error) {
 	for _, a := range answers {
 		if a.Err != nil {
 			warn("%v", a.Err)
-			err = errReported
+			err = command.ErrReported
 		} else {
 			fmt.Println(a.Result.Status, a.Relay, record.Author, record.Timestamp)
 		}
@@ -111,7 +112,7 @@ func printAnswers(record wire.Record, answers []client.Answer) (err error) {
 // publishForever gives up only if the first round leaves no hope: no relay took
 // the record, and none just wants a pause.
 func publishForever(ctx context.Context, g *client.Group, key ed25519.PrivateKey, payload []byte) error {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 	hopeful := false
 	for record, answers := range g.KeepAlive(ctx, key, payload) {
@@ -120,7 +121,7 @@ func publishForever(ctx context.Context, g *client.Group, key ed25519.PrivateKey
 			return a.Err == nil || a.Result.RetryAfterSeconds > 0
 		})
 		if !hopeful {
-			return errReported
+			return command.ErrReported
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
@@ -29,10 +30,10 @@ is named. What "list --json" writes, "import" can load.`,
 		Example: `  signeddir list
   signeddir list --since 2h --relay https://a.example --relay https://b.example
   signeddir list --json > backup.new && mv backup.new backup.jsonl`,
-		Args:              noArguments,
+		Args:              command.Arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+	cmd.RunE = command.Action(func(ctx context.Context, _ []string) error {
 		o := f.options()
 		if unbounded {
 			o.MaxListRecords, o.MaxListBytes, o.MaxListTime = math.MaxInt, math.MaxInt64, math.MaxInt64
@@ -48,7 +49,7 @@ is named. What "list --json" writes, "import" can load.`,
 		}
 		wanted := f.report(ctx, g, m)
 		if listErr != nil {
-			return errReported
+			return command.ErrReported
 		}
 		// A backup must not pass for whole because of a default. Giving the
 		// flag, with any value, says that the loss is meant.
@@ -82,12 +83,12 @@ write all of the author's records, newest first. AUTHOR is a public key in hex.
 The exit status is 1 if there is no record.`,
 		Example: `  signeddir get "$author" > offer.json
   signeddir get --json "$author" | signeddir verify`,
-		Args:              one("the author's public key, in hex"),
+		Args:              command.Arguments("the author's public key, in hex"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: action(func(ctx context.Context, args []string) error {
+		RunE: command.Action(func(ctx context.Context, args []string) error {
 			author, err := wire.ParsePublicKey(strings.TrimPrefix(strings.TrimSpace(args[0]), "0x"))
 			if err != nil {
-				return usageError{fmt.Errorf("AUTHOR must be a public key of 64 hex digits, not %q", args[0])}
+				return command.Usage(fmt.Errorf("AUTHOR must be a public key of 64 hex digits, not %q", args[0]))
 			}
 			g, err := f.group(f.options())
 			if err != nil {
@@ -98,7 +99,7 @@ The exit status is 1 if there is no record.`,
 			f.report(ctx, g, m)
 			switch {
 			case err != nil:
-				return errReported
+				return command.ErrReported
 			case len(m.Records) == 0:
 				return fmt.Errorf("no record of %s", author)
 			case f.json:
@@ -123,9 +124,9 @@ Ctrl-C. After an outage it reconnects and misses nothing that the relay still
 holds. It fails only if no relay can be reached at the start.`,
 		Example: `  signeddir watch
   signeddir watch --from-start --json --relay https://a.example --relay https://b.example`,
-		Args:              noArguments,
+		Args:              command.Arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              action(func(ctx context.Context, _ []string) error { return f.watch(ctx, fromStart) }),
+		RunE:              command.Action(func(ctx context.Context, _ []string) error { return f.watch(ctx, fromStart) }),
 	}
 	f.register(cmd)
 	cmd.Flags().BoolVar(&fromStart, "from-start", false, "first print the records that are already held")
@@ -138,7 +139,7 @@ func (f *readFlags) watch(ctx context.Context, fromStart bool) error {
 		return err
 	}
 	defer g.Close()
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 	printRecords, advice := f.printer(), f.adviser(g)
 	reached, untried := false, len(g.Relays())
@@ -176,9 +177,9 @@ func statusCommand() *cobra.Command {
 		Long: `Show what a relay says of itself and of each peer that it follows. None of it
 can be verified. For JSON, fetch the relay's /status.`,
 		Example:           "  signeddir status --relay https://relay.example",
-		Args:              noArguments,
+		Args:              command.Arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: action(func(ctx context.Context, _ []string) error {
+		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			g, outcome := relays.group(client.Options{})
 			if outcome != nil {
 				return outcome
@@ -193,7 +194,7 @@ can be verified. For JSON, fetch the relay's /status.`,
 				}
 				if err != nil {
 					warn("%v", err)
-					outcome = errReported
+					outcome = command.ErrReported
 				}
 			}
 			return outcome

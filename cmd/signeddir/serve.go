@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/text/logcap"
 )
@@ -37,9 +36,9 @@ default settings. With --config the file decides, so it must say
 		Example: `  signeddir serve
   signeddir serve --config config.json --data /var/lib/signeddir --peer https://relay.example
   signeddir serve --listen :443 --tls-cert fullchain.pem --tls-key privkey.pem`,
-		Args:              noArguments,
+		Args:              command.Arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              action(func(ctx context.Context, _ []string) error { return f.serve(ctx) }),
+		RunE:              command.Action(func(ctx context.Context, _ []string) error { return f.serve(ctx) }),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "JSON `FILE` with a signedDirectory object")
@@ -68,7 +67,7 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 	}
 	for _, url := range c.Peers { // before the data folder is touched
 		if _, err := client.New(url, client.Options{}); err != nil && f.peers != nil {
-			return usageError{fmt.Errorf("--peer: %w", err)}
+			return command.Usage(fmt.Errorf("--peer: %w", err))
 		} else if err != nil {
 			return fmt.Errorf("config %s: signedDirectory.peers: %w", f.config, err)
 		}
@@ -84,11 +83,11 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 		}
 		scheme = "https"
 	}
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 
 	// Listening comes first: a start that fails there has changed nothing.
-	listener, err := listen(f.listen)
+	listener, err := command.Listen(f.listen)
 	if err != nil {
 		return err
 	}
@@ -122,20 +121,6 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 	if !c.Settings.Enabled {
 		log.Warn("the directory is disabled, and refuses every request; set signedDirectory.enabled to true", "config", f.config)
 	}
-	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "data", f.data, "records", d.Stats().Records, "version", version())
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "data", f.data, "records", d.Stats().Records, "version", command.Version())
 	return r.Serve(ctx, listener, secure)
-}
-
-func listen(address string) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, usageError{fmt.Errorf("--listen wants HOST:PORT, such as %s, not %q", defaultListen, address)}
-	}
-	listener, err := net.Listen("tcp", address)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: the port is in use; stop what uses it, or choose another with --listen", address)
-	}
-	if e, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("cannot listen on %s: %w", address, e.Err)
-	}
-	return listener, err
 }
