@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+
+	"github.com/signeddir/signeddir/internal/text/jsonobject"
 )
 
 type recordJSON struct {
@@ -57,8 +59,6 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// jsonMembers splits an object. Decoding into a struct would ignore the case of
-// names, and let a repeated one pass.
 func jsonMembers(data []byte) (map[string]json.RawMessage, error) {
 	if !json.Valid(data) {
 		err := json.Unmarshal(data, new(json.RawMessage))
@@ -69,20 +69,16 @@ func jsonMembers(data []byte) (map[string]json.RawMessage, error) {
 		}
 		return nil, malformed("the record is not valid JSON: %v", err)
 	}
-	dec := json.NewDecoder(bytes.NewReader(data))
-	if open, _ := dec.Token(); open != json.Delim('{') {
+	all, ok := jsonobject.Split(data)
+	if !ok {
 		return nil, malformed("the record must be a JSON object")
 	}
 	members := map[string]json.RawMessage{}
-	for dec.More() {
-		token, _ := dec.Token() // data is valid, so these cannot fail
-		name, _ := token.(string)
-		var raw json.RawMessage
-		_ = dec.Decode(&raw)
-		if _, seen := members[name]; seen {
-			return nil, malformed("the member %.32q is repeated", name)
+	for _, m := range all {
+		if _, seen := members[m.Name]; seen {
+			return nil, malformed("the member %.32q is repeated", m.Name)
 		}
-		members[name] = raw
+		members[m.Name] = m.Value
 	}
 	return members, nil
 }

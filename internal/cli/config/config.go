@@ -1,11 +1,11 @@
 // Package config reads what users bring to the signeddir command: a relay's
 // configuration ([Load]), a key ([LoadKey]), records as JSON Lines
-// ([NewRecordReader]), and times typed as flags. Files may be UTF-8 or UTF-16,
-// with any line ending. Every error names its cause, and is safe to print.
+// ([NewRecordReader]), and times typed as flags. Files may be UTF-8, or UTF-16
+// with its mark, with any line ending. Every error names its cause, and is safe
+// to print.
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/signeddir/signeddir/internal/text/jsonobject"
 	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/internal/text/textfile"
 	"github.com/signeddir/signeddir/wire"
@@ -51,20 +52,21 @@ func Parse(data []byte) (Config, error) {
 	if err := checkSyntax(data); err != nil {
 		return Config{}, err
 	}
-	top, err := members("the file", bytes.TrimSpace(data))
-	if err != nil {
-		return Config{}, err
+	top, ok := jsonobject.Split(data)
+	if !ok {
+		return Config{}, mustBe("the file", "a JSON object", data)
 	}
 	c, seen := Default(), false
 	for _, m := range top {
-		if m.name != section {
+		if m.Name != section {
 			continue
 		}
 		if seen {
 			return Config{}, errors.New(section + " is given twice")
 		}
-		if seen = true; string(m.value) != "null" {
-			if err := readObject(section, m.value, c.readers()); err != nil {
+		seen = true
+		if string(m.Value) != "null" {
+			if err := readObject(section, m.Value, c.readers()); err != nil {
 				return Config{}, err
 			}
 		}

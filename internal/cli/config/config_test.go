@@ -23,12 +23,11 @@ func saved(text string) map[string][]byte {
 	}
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	return map[string][]byte{
-		"plain":           []byte(text),
-		"BOM and CRLF":    []byte("\ufeff" + crlf),
-		"CR":              []byte(strings.ReplaceAll(text, "\n", "\r")),
-		"UTF-16LE":        wide(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16BE":        wide(binary.BigEndian, "\ufeff"+text),
-		"UTF-16LE no BOM": wide(binary.LittleEndian, text),
+		"plain":        []byte(text),
+		"BOM and CRLF": []byte("\ufeff" + crlf),
+		"CR":           []byte(strings.ReplaceAll(text, "\n", "\r")),
+		"UTF-16LE":     wide(binary.LittleEndian, "\ufeff"+crlf),
+		"UTF-16BE":     wide(binary.BigEndian, "\ufeff"+text),
 	}
 }
 
@@ -98,6 +97,7 @@ func TestParseNamesTheFault(t *testing.T) {
 		"{\n'a': 1}":               "line 2: not valid JSON: JSON needs straight",
 		"{\n\"a\": [1,\n]}":        "line 3: not valid JSON: JSON allows no comma before ]",
 		"{\"a\": 1\n\"b\": 2}":     "line 2: ",
+		"{\x00}\x00":               "save it as UTF-8",
 		"{}\n{}":                   "line 2: ",
 		"{\n\"a\":":                "line 2: not valid JSON: unexpected end",
 		`{"signedDirectory":true}`: "signedDirectory must be a JSON object",

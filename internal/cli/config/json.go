@@ -7,21 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
+	"github.com/signeddir/signeddir/internal/text/jsonobject"
 	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
 // A reader stores the value of the member with this full name.
 type reader func(name string, value json.RawMessage) error
-
-type member struct {
-	name  string
-	value json.RawMessage
-}
 
 // checkSyntax gives the line of a fault, and names the usual ones.
 func checkSyntax(data []byte) error {
@@ -38,6 +35,8 @@ func checkSyntax(data []byte) error {
 	cause := printable.String(err.Error())
 	switch {
 	case strings.HasPrefix(cause, "unexpected end"):
+	case bytes.IndexByte(data, 0) >= 0:
+		cause = "it has zero bytes; save it as UTF-8"
 	case rest[0] == '/' || rest[0] == '#':
 		cause = "JSON has no comments"
 	case (rest[0] == '}' || rest[0] == ']') && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
@@ -49,45 +48,26 @@ func checkSyntax(data []byte) error {
 	return fmt.Errorf("line %d: not valid JSON: %s", 1+breaks, cause)
 }
 
-// members splits valid JSON. Decoding into a struct would ignore the case of
-// names, and let a repeated one or a null pass.
-func members(name string, value json.RawMessage) ([]member, error) {
-	dec := json.NewDecoder(bytes.NewReader(value))
-	if open, _ := dec.Token(); open != json.Delim('{') {
-		return nil, mustBe(name, "a JSON object", value)
-	}
-	var all []member
-	for dec.More() {
-		token, err := dec.Token()
-		m := member{name: fmt.Sprint(token)}
-		if err := errors.Join(err, dec.Decode(&m.value)); err != nil {
-			return nil, err
-		}
-		all = append(all, m)
-	}
-	return all, nil
-}
-
 func mustBe(name, what string, value json.RawMessage) error {
 	return fmt.Errorf("%s must be %s, not %s", name, what, printable.Cut(strings.Join(strings.Fields(string(value)), " "), 80))
 }
 
 func readObject(name string, value json.RawMessage, readers map[string]reader) error {
-	all, err := members(name, value)
-	if err != nil {
-		return err
+	all, ok := jsonobject.Split(value)
+	if !ok {
+		return mustBe(name, "a JSON object", value)
 	}
 	seen := map[string]bool{}
 	for _, m := range all {
-		read, known := readers[m.name]
+		read, known := readers[m.Name]
 		if !known {
-			return fmt.Errorf("%s has an unknown key \"%s\"; %s", name, printable.Cut(m.name, 80), suggest(m.name, slices.Sorted(maps.Keys(readers))))
+			return fmt.Errorf("%s has an unknown key \"%s\"; %s", name, printable.Cut(m.Name, 80), suggest(m.Name, slices.Sorted(maps.Keys(readers))))
 		}
-		if seen[m.name] {
-			return fmt.Errorf("%s.%s is given twice", name, m.name)
+		if seen[m.Name] {
+			return fmt.Errorf("%s.%s is given twice", name, m.Name)
 		}
-		seen[m.name] = true
-		if err := read(name+"."+m.name, m.value); err != nil {
+		seen[m.Name] = true
+		if err := read(name+"."+m.Name, m.Value); err != nil {
 			return err
 		}
 	}
@@ -108,19 +88,13 @@ func scalarReader(into any) reader {
 		case *int64:
 			// 1e4 and 10000.0 are whole too. Below 2^53 a float is exact.
 			n, err := strconv.ParseFloat(string(value), 64)
-			if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 || n != 0 && !isWhole(value) {
+			if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 {
 				return mustBe(name, "a whole number below 2^53", value)
 			}
 			*into = int64(n)
 		}
 		return nil
 	}
-}
-
-// isWhole finds a fraction too small for a float to show.
-func isWhole(number json.RawMessage) bool {
-	exact, ok := new(big.Rat).SetString(string(number))
-	return ok && exact.IsInt()
 }
 
 func listReader[T any](into *[]T, what string, parse func(string) (T, bool)) reader {
@@ -146,7 +120,7 @@ func listReader[T any](into *[]T, what string, parse func(string) (T, bool)) rea
 func suggest(typed string, known []string) string {
 	best, least := "", 4
 	for _, name := range known {
-		if d := distance(strings.ToLower(typed[:min(len(typed), 64)]), strings.ToLower(name)); d < least {
+		if d := levenshtein.ComputeDistance(strings.ToLower(typed[:min(len(typed), 64)]), strings.ToLower(name)); d < least {
 			best, least = name, d
 		}
 	}
@@ -154,23 +128,4 @@ func suggest(typed string, known []string) string {
 		return "the keys are " + strings.Join(known, ", ")
 	}
 	return fmt.Sprintf("did you mean %q?", best)
-}
-
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -38,7 +38,7 @@ func init() {
 			vectors,
 		},
 		{"upper-case-hex", "ENC-6", "wire/json.go", "hex.EncodeToString(r.Signature[:])", "strings.ToUpper(hex.EncodeToString(r.Signature[:]))", vectors},
-		{"repeated-json-member", "ENC-7", "wire/json.go", "members[name]; seen", "members[name]; seen && false", vectors},
+		{"repeated-json-member", "ENC-7", "wire/json.go", "members[m.Name]; seen", "members[m.Name]; seen && false", vectors},
 		{"no-url-safe-base64", "ENC-7", "wire/json.go", "enc = base64.URLEncoding", "", vectors},
 
 		// Messages.
