@@ -19,7 +19,6 @@ func TestDecisions(t *testing.T) {
 	t.Run("hints", timestampHints)
 	t.Run("page room", pageEnds)
 	t.Run("cursors", cursorsOfOtherRuns)
-	t.Run("limiter size", limiterCountsBySecond)
 	t.Run("model", agreesWithModel)
 }
 
@@ -109,15 +108,5 @@ func cursorsOfOtherRuns(t *testing.T) {
 		if known := e.position(first.cursor(3, 5), 5) == 3; known != (starts == rememberedEpochs) {
 			t.Errorf("FEED-3: after %d starts, the first run is known: %t", starts, known)
 		}
-	}
-}
-
-func limiterCountsBySecond(t *testing.T) {
-	var a attempts
-	for _, now := range []int64{1, 1, 1, 2, 2} {
-		a.add(now)
-	}
-	if len(a.seconds) != 2 || a.forget(61) != 2 {
-		t.Errorf("RATE-4: five attempts in two seconds leave %+v", a)
 	}
 }

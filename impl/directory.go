@@ -25,6 +25,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/gate"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -75,7 +76,7 @@ type Directory struct {
 	store   store.Store
 	epochs  epochs
 	clock   clock
-	limiter limiter
+	limiter *gate.Limiter
 	totals  totals
 	recent  recent
 	lobby   lobby
@@ -131,7 +132,7 @@ func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error
 	}
 	d.clock.init(d.options.Clock, d.options.Logger)
 	d.totals.init()
-	d.limiter.init(settings.PublishRatePerMinute, d.options.MaxSources)
+	d.limiter = gate.NewLimiter(settings.PublishRatePerMinute, 60, d.options.MaxSources)
 
 	var err error
 	if d.store, err = d.options.OpenStore(dir, d.options.Logger); err == nil {

@@ -86,14 +86,14 @@ func (d *Directory) admit(ctx context.Context, source string, t *task) bool {
 		d.fail(t, err)
 		return false
 	}
-	d.limiter.mu.Lock()
+	d.limiter.Lock()
 	now := d.clock.now()
 	refusal, ok := d.rules.screen(now, &t.record, t.replicated)
 	var wait int64
 	if ok && !t.replicated {
-		wait = d.limiter.attempt(now, source)
+		wait = d.limiter.Attempt(now, source)
 	}
-	d.limiter.mu.Unlock()
+	d.limiter.Unlock()
 
 	if wait > 0 {
 		ok, refusal = false, wire.Result{Status: wire.RateLimited, RetryAfterSeconds: wait, Message: fmt.Sprintf(

@@ -58,8 +58,8 @@ func init() {
 		{"get-drops-the-lock", "G-6", "impl/read.go", "d.mu.Lock()\n\tdefer d.mu.Unlock()", "", raceDetector},
 		{
 			"limiter-drops-the-lock", "G-2", "impl/publish.go",
-			"wait = d.limiter.attempt(now, source)",
-			"d.limiter.mu.Unlock(); wait = d.limiter.attempt(now, source); d.limiter.mu.Lock()",
+			"wait = d.limiter.Attempt(now, source)",
+			"d.limiter.Unlock(); wait = d.limiter.Attempt(now, source); d.limiter.Lock()",
 			raceDetector,
 		},
 

@@ -17,7 +17,7 @@ func init() {
 		{"clock-before-size", "PUB-3", "impl/rules.go", "> r.MaxEntryBytes:", "> r.MaxEntryBytes && r.visible(now, t):", vectors},
 		{"window-one-too-wide", "PUB-4", "impl/rules.go", "now-t >= r.Clock", "now-t > r.Clock", vectors},
 		{"window-one-too-narrow", "PUB-4", "impl/rules.go", "now-t >= r.Clock", "now-t+1 >= r.Clock", vectors},
-		{"quota-one-too-many", "PUB-5", "impl/limiter.go", ">= l.quota", "> l.quota", vectors},
+		{"quota-one-too-many", "PUB-5", "internal/gate/limiter.go", ">= l.quota", "> l.quota", vectors},
 		{"signature-before-quota", "PUB-5", "impl/publish.go", "if wait > 0 {", "if wait > 0 && t.record.Verify() {", vectors},
 		{"duplicate-not-verified", "PUB-6", "impl/publish.go", "err == nil && held[0].Signature == r.Signature", "err == nil && len(held) == 1", vectors},
 		{
@@ -37,9 +37,9 @@ func init() {
 		{"total-cap-one-too-low", "PUB-14", "impl/rules.go", ">= r.MaxTotalEntries", ">= max(r.MaxTotalEntries-1, 1)", vectors},
 		{"held-timestamp-is-oldest", "PUB-18", "impl/rules.go", "own[own.search(now+r.ClockSkewToleranceSeconds)-1]", "own[0]", vectors},
 		{
-			"retry-after-one-short", "PUB-18", "impl/limiter.go",
-			"a.seconds[0].time + rateWindow - now",
-			"max(a.seconds[0].time+rateWindow-now-1, 1)",
+			"retry-after-one-short", "PUB-18", "internal/gate/limiter.go",
+			"a.seconds[0].time - lapsed",
+			"max(a.seconds[0].time-lapsed-1, 1)",
 			vectors,
 		},
 
@@ -52,10 +52,10 @@ func init() {
 		{"hidden-keeps-its-place", "EVI-3", "impl/rules.go", "return stored, newest, capacity", "return stored, victim, capacity", vectors},
 
 		// The rate limit.
-		{"attempt-counts-61-seconds", "RATE-1", "impl/limiter.go", "now >= a.seconds[0].time+rateWindow", "now > a.seconds[0].time+rateWindow", vectors},
+		{"attempt-counts-61-seconds", "RATE-1", "internal/gate/limiter.go", ".time <= lapsed", ".time < lapsed", vectors},
 		{"refusal-uses-quota", "RATE-1", "impl/publish.go", "if ok && !t.replicated {", "if !t.replicated {", vectors},
-		{"limited-attempt-counts", "RATE-1", "impl/limiter.go", ">= l.quota {", ">= l.quota { a.add(now)", vectors},
-		{"attempts-outlive-a-step-back", "RATE-5", "impl/limiter.go", "if now < l.last {", "if false {", vectors},
+		{"limited-attempt-counts", "RATE-1", "internal/gate/limiter.go", ">= l.quota {", ">= l.quota { a.add(now)", vectors},
+		{"attempts-outlive-a-step-back", "RATE-5", "internal/gate/limiter.go", "if now < l.last {", "if false {", vectors},
 
 		// Reading.
 		{"position-used-again", "FEED-1", "impl/start.go", "d.feed.head = max(d.feed.head, binary.BigEndian.Uint64(p))", "", vectors},
@@ -99,6 +99,6 @@ func init() {
 		// Rules that the adapter of Annex A has no means to reach: addresses, and the size of the limiter's table.
 		{"ipv6-source-is-one-address", "RATE-2", "impl/relay/source.go", "PrefixFrom(a, 64)", "PrefixFrom(a, 128)", catcher{test: "TestScenarioProxies"}},
 		{"any-proxy-is-trusted", "RATE-3", "impl/relay/source.go", "if !r.trusts(client) {", "if false {", catcher{test: "TestScenarioProxies"}},
-		{"one-source-too-many", "RATE-4", "impl/limiter.go", "< l.maxSources", "<= l.maxSources", catcher{test: "TestLimiterTableIsBounded"}},
+		{"one-source-too-many", "RATE-4", "internal/gate/limiter.go", "< l.maxSources", "<= l.maxSources", catcher{test: "TestLimiterTableIsBounded"}},
 	}...)
 }
