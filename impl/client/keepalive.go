@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/ed25519"
 	"iter"
-	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/signeddir/signeddir/internal/backoff"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -22,7 +22,7 @@ func (g *Group) KeepAlive(ctx context.Context, key ed25519.PrivateKey, payload [
 	return func(yield func(wire.Record, []Answer) bool) {
 		// The wall clock, unlike the monotonic one, runs while a laptop sleeps.
 		now := func() time.Time { return time.Now().Round(0) }
-		due, retries := map[*Client]time.Time{}, map[*Client]backoff{}
+		due, retries := map[*Client]time.Time{}, map[*Client]backoff.Delay{}
 		for {
 			began, next := now(), time.Minute
 			round := slices.DeleteFunc(g.Relays(), func(c *Client) bool {
@@ -50,11 +50,11 @@ func (g *Group) KeepAlive(ctx context.Context, key ed25519.PrivateKey, payload [
 				}
 			})
 			for i, c := range round {
-				var retry backoff
+				var retry backoff.Delay
 				if due[c] = began.Add(rests[i]); answers[i].Err != nil {
 					retry = retries[c]
 					asked := time.Duration(min(answers[i].Result.RetryAfterSeconds, 60)) * time.Second
-					due[c] = now().Add(max(retry.next(time.Second, time.Minute), asked))
+					due[c] = now().Add(max(retry.Next(time.Second, time.Minute), asked))
 				}
 				retries[c] = retry
 			}
@@ -71,14 +71,4 @@ func (c *Client) rest(ctx context.Context) time.Duration {
 		return time.Minute
 	}
 	return min(time.Duration(min(status.TTLSeconds, 1<<32))*time.Second/2, longestRest)
-}
-
-// A backoff is the bound on the last delay, or zero after a success.
-type backoff time.Duration
-
-// next doubles the bound, and returns a delay from its upper half.
-func (b *backoff) next(first, most time.Duration) time.Duration {
-	bound := min(max(2*time.Duration(*b), first), most)
-	*b = backoff(bound)
-	return bound - rand.N(bound/2)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/signeddir/signeddir/internal/backoff"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -130,7 +131,7 @@ func (w *watch) follow(ctx context.Context, f *feed) {
 	if w.fromStart {
 		cursor = wire.Start
 	}
-	for retry := backoff(0); ; {
+	for retry := backoff.Delay(0); ; {
 		s, err := f.Subscribe(ctx, cursor)
 		if err == nil {
 			connected := time.Now()
@@ -148,7 +149,7 @@ func (w *watch) follow(ctx context.Context, f *feed) {
 		if !f.down.Swap(true) {
 			w.tell(ctx, f, Down, wire.Record{}, err)
 		}
-		if pause(ctx, retry.next(100*time.Millisecond, 5*time.Second)) != nil {
+		if pause(ctx, retry.Next(100*time.Millisecond, 5*time.Second)) != nil {
 			return
 		}
 	}
