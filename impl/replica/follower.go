@@ -2,14 +2,14 @@ package replica
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/internal/link"
+	"github.com/signeddir/signeddir/internal/backoff"
 )
 
 const (
@@ -36,7 +36,7 @@ type follower struct {
 	peer   link.Endpoint
 	own    *impl.Subscription // never read: its Mark gives this relay's clock and epoch
 	report *report
-	jitter *rand.Rand
+	stop   func() // ends run, and waits for it; the Replica's own
 
 	bookmark *impl.Bookmark
 	saved    string // what the bookmark holds
@@ -49,11 +49,7 @@ func newFollower(d *impl.Directory, peer link.Endpoint, log *slog.Logger) (*foll
 	if err != nil {
 		return nil, err
 	}
-	// The epoch is random, so no two followers dial in step.
-	seed := sha256.Sum256([]byte(own.Mark().Epoch + peer.String()))
-	f := &follower{d: d, peer: peer, own: own, report: newReport(peer.String(), log), jitter: rand.New(rand.NewChaCha8(seed))}
-	f.openBookmark()
-	return f, nil
+	return &follower{d: d, peer: peer, own: own, report: newReport(peer.String(), log)}, nil
 }
 
 func (f *follower) openBookmark() {
@@ -61,14 +57,22 @@ func (f *follower) openBookmark() {
 	f.saved, f.place = f.bookmark.Cursor, place{cursor: f.bookmark.Cursor}
 }
 
+func (f *follower) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { f.run(ctx) })
+	f.stop = func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 // run follows the peer until ctx ends, the directory closes or REP-11 applies.
 func (f *follower) run(ctx context.Context) {
-	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
+	var delay backoff.Delay
+	for {
 		lasted, err := f.follow(ctx)
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-		f.save(last)
-		cancel()
-
+		f.saveNow()
 		switch {
 		case ctx.Err() != nil:
 			f.report.stopped(nil)
@@ -77,11 +81,11 @@ func (f *follower) run(ctx context.Context) {
 			f.report.stopped(err)
 			return
 		case lasted >= longestDelay:
-			delay = firstDelay
+			delay = 0
 		}
 		f.report.failed(err)
 		select {
-		case <-time.After(delay/2 + time.Duration(f.jitter.Int64N(int64(delay/2)))):
+		case <-time.After(delay.Next(firstDelay, longestDelay)):
 		case <-ctx.Done():
 			return
 		}
@@ -109,6 +113,12 @@ func (f *follower) save(ctx context.Context) {
 	if cursor := f.place.durable(); cursor != f.saved && f.bookmark.Save(ctx, cursor) == nil {
 		f.saved = cursor
 	}
+}
+
+func (f *follower) saveNow() {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	f.save(ctx)
 }
 
 // void reports whether REP-8 applies.

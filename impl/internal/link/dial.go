@@ -63,6 +63,9 @@ func (e Endpoint) String() string {
 	return u.String()
 }
 
+// Equal reports whether both name one relay, with the same credentials.
+func (e Endpoint) Equal(other Endpoint) bool { return e.base.String() == other.base.String() }
+
 // client follows no redirect: that would contact a host that nobody named.
 func client(t http.RoundTripper) *http.Client {
 	return &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
