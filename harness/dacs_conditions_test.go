@@ -2,7 +2,7 @@ package harness
 
 // Why the indexer's guarantees have their conditions: each test here breaks one
 // condition, and shows that the guarantee then fails. Model and indexer agree on
-// all of them, as in any dacsWorld.
+// all of them, as in any World.
 
 import (
 	"context"
@@ -12,65 +12,59 @@ import (
 	"testing"
 	"time"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	world "github.com/signeddir/signeddir/harness/internal/dacsworld"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-var dacsJob = fake.Job{ID: "job 1", Buyer: dacsBuyer, Seller: dacsSeller}
-
-func (w *dacsWorld) verified() int {
-	return len(slices.DeleteFunc(slices.Clone(w.last.Catalog.Deals), func(v dmodel.Verdict) bool { return !v.Verified }))
-}
-
 // DX-G-7
 func TestDACSIsolationHasExceptions(t *testing.T) {
-	agreement := dacsEveryone.agreement(dacsJob, "pay-dem", false)
+	agreement := world.Everyone.Agreement(world.Job, "pay-dem", false)
 
 	t.Run("a stranger declares a deal that has no agreement", func(t *testing.T) {
-		w := newDACSWorld(t, dacsRoomy, dacsMet{})
-		buyerRef, sellerRef := w.anchorSide(dacsJob, "buyer"), w.anchorSide(dacsJob, "seller")
-		w.pass()
-		dacsEqual(t, "verified deals and seller before", []any{w.verified(), w.owners(dacsJob.ID, sellerRef).Seller}, []any{0, ""})
-		w.register(dacsRegistration{seller: dacsSeller, deals: []dacs.Deal{dacsJob.Declared(buyerRef, sellerRef)}})
-		w.pass()
-		dacsEqual(t, "after", []any{w.verified(), w.owners(dacsJob.ID, sellerRef).Seller}, []any{1, dacsSeller.Claim})
+		w := world.New(t, world.Roomy, world.Met{})
+		buyerRef, sellerRef := w.AnchorSide(world.Job, "buyer"), w.AnchorSide(world.Job, "seller")
+		w.Pass()
+		world.Equal(t, "verified deals and seller before", []any{w.Verified(), w.Owners(world.Job.ID, sellerRef).Seller}, []any{0, ""})
+		w.Register(world.Registration{Seller: world.Seller, Deals: []dacs.Deal{world.Job.Declared(buyerRef, sellerRef)}})
+		w.Pass()
+		world.Equal(t, "after", []any{w.Verified(), w.Owners(world.Job.ID, sellerRef).Seller}, []any{1, world.Seller.Claim})
 
-		w.register(dacsRegistration{seller: dacsSeller, signed: true})
-		w.pass()
-		dacsEqual(t, "once the seller has registered", w.verified(), 0)
+		w.Register(world.Registration{Seller: world.Seller, Signed: true})
+		w.Pass()
+		world.Equal(t, "once the seller has registered", w.Verified(), 0)
 	})
 
 	t.Run("a stranger delivers a binding that its signer kept back", func(t *testing.T) {
-		w := newDACSWorld(t, dacsRoomy, dacsMet{})
-		w.anchor(dacsBuyer, dacsJob.AgreementName(), agreement)
-		w.anchorSide(dacsJob, "buyer")
-		w.anchorSide(dacsJob, "seller")
-		w.pass()
-		dacsEqual(t, "verified deals before", w.verified(), 1)
-		draft := dacsEveryone.copy(dacsJob, "buyer", "failed-perm", "fail", false)
-		w.anchor(dacsStranger, "leak", dacsEveryone.binding(dacsBuyer, draft, w.anchor(dacsStranger, "draft", draft), ""))
-		w.pass()
-		dacsEqual(t, "after", w.verified(), 0)
+		w := world.New(t, world.Roomy, world.Met{})
+		w.Anchor(world.Buyer, world.Job.AgreementName(), agreement)
+		w.AnchorSide(world.Job, "buyer")
+		w.AnchorSide(world.Job, "seller")
+		w.Pass()
+		world.Equal(t, "verified deals before", w.Verified(), 1)
+		draft := world.Everyone.Copy(world.Job, "buyer", "failed-perm", "fail", false)
+		w.Anchor(world.Stranger, "leak", world.Everyone.Binding(world.Buyer, draft, w.Anchor(world.Stranger, "draft", draft), ""))
+		w.Pass()
+		world.Equal(t, "after", w.Verified(), 0)
 	})
 
 	t.Run("a stranger's mentions turn a short outage into a dead letter", func(t *testing.T) {
 		for mentioned, want := range map[bool]int{false: 1, true: 0} {
-			w := newDACSWorld(t, dacsRoomy, dacsMet{})
-			w.anchorSide(dacsJob, "buyer")
-			w.anchorSide(dacsJob, "seller")
-			at := w.anchor(dacsBuyer, dacsJob.AgreementName(), agreement)
-			w.fail(at, dmodel.Unavailable)
-			for range dacsRoomy.DeadLetterAfter {
+			w := world.New(t, world.Roomy, world.Met{})
+			w.AnchorSide(world.Job, "buyer")
+			w.AnchorSide(world.Job, "seller")
+			at := w.Anchor(world.Buyer, world.Job.AgreementName(), agreement)
+			w.Fail(at, dmodel.Unavailable)
+			for range world.Roomy.DeadLetterAfter {
 				if mentioned {
-					w.mention(at)
+					w.Mention(at)
 				}
-				w.pass()
+				w.Pass()
 				w.Advance(time.Second)
 			}
-			w.settle()
-			dacsEqual(t, fmt.Sprint("verified deals, mentioned: ", mentioned), w.verified(), want)
+			w.Settle()
+			world.Equal(t, fmt.Sprint("verified deals, mentioned: ", mentioned), w.Verified(), want)
 		}
 	})
 }
@@ -78,132 +72,132 @@ func TestDACSIsolationHasExceptions(t *testing.T) {
 // DX-CAT-4. Without its last clause, whoever saw a seller's earlier registration
 // could submit it again, and so take away the deals that a later one declares.
 func TestDACSRegistrationCannotBeRolledBack(t *testing.T) {
-	w := newDACSWorld(t, dacsRoomy, dacsMet{})
-	declared := dacsJob.Declared(w.anchorSide(dacsJob, "buyer"), w.anchorSide(dacsJob, "seller"))
-	earlier, _ := dacsRegistration{seller: dacsSeller, signed: true}.forms(w.Now())
+	w := world.New(t, world.Roomy, world.Met{})
+	declared := world.Job.Declared(w.AnchorSide(world.Job, "buyer"), w.AnchorSide(world.Job, "seller"))
+	earlier, _ := world.Registration{Seller: world.Seller, Signed: true}.Forms(w.Now())
 	w.Advance(time.Millisecond)
-	w.register(dacsRegistration{seller: dacsSeller, signed: true, deals: []dacs.Deal{declared}})
+	w.Register(world.Registration{Seller: world.Seller, Signed: true, Deals: []dacs.Deal{declared}})
 	_, err := w.Indexer.Register(context.Background(), earlier)
-	w.pass()
-	dacsEqual(t, "refused, and verified deals", []any{errors.As(err, new(index.InvalidError)), w.verified()}, []any{true, 1})
+	w.Pass()
+	world.Equal(t, "refused, and verified deals", []any{errors.As(err, new(index.InvalidError)), w.Verified()}, []any{true, 1})
 }
 
 // DX-G-8
 func TestDACSMarkerThatIsNeverQueued(t *testing.T) {
 	t.Run("dead letter", func(t *testing.T) {
-		w := newDACSWorld(t, dacsRoomy, dacsMet{})
-		listing := dacsEveryone.listing(dacsSeller, dacsSeller, "x")
-		w.anchor(dacsSeller, "listing", listing)
-		at := w.anchor(dacsSeller, "marker", dacsEveryone.marker(dacsSeller, listing, 1, ""))
-		w.fail(at, dmodel.Unavailable)
-		for range dacsRoomy.DeadLetterAfter {
-			w.pass()
+		w := world.New(t, world.Roomy, world.Met{})
+		listing := world.Everyone.Listing(world.Seller, world.Seller, "x")
+		w.Anchor(world.Seller, "listing", listing)
+		at := w.Anchor(world.Seller, "marker", world.Everyone.Marker(world.Seller, listing, 1, ""))
+		w.Fail(at, dmodel.Unavailable)
+		for range world.Roomy.DeadLetterAfter {
+			w.Pass()
 			w.Advance(time.Hour)
 		}
-		w.settle()
-		dacsEqual(t, "the marker after the outage", w.last.Catalog.Listings[0].RevokedBy, "")
-		w.mention(at)
-		w.pass()
-		dacsEqual(t, "after a mention", w.last.Catalog.Listings[0].RevokedBy, at)
+		w.Settle()
+		world.Equal(t, "the marker after the outage", w.Last.Catalog.Listings[0].RevokedBy, "")
+		w.Mention(at)
+		w.Pass()
+		world.Equal(t, "after a mention", w.Last.Catalog.Listings[0].RevokedBy, at)
 	})
 	t.Run("legacy id", func(t *testing.T) {
 		for id, want := range map[string]string{"my-service": "revoked", "my service": "active"} {
-			r, listing := dacsRig(t), dacsSeller.LegacyListing(id)
-			r.Node.AnchorListing(dacsSeller, listing)
-			r.Node.Anchor(dacsSeller.Owner, "marker", dacsSeller.Marker(listing))
+			r, listing := world.NewRig(t), world.Seller.LegacyListing(id)
+			r.Node.AnchorListing(world.Seller, listing)
+			r.Node.Anchor(world.Seller.Owner, "marker", world.Seller.Marker(listing))
 			r.Pass()
-			dacsEqual(t, id, r.Seller(dacsSeller).Listings[0].Status, want)
+			world.Equal(t, id, r.Seller(world.Seller).Listings[0].Status, want)
 		}
 	})
 }
 
 // DX-G-3. It is not enough that none of the owner's candidates stays pending.
 func TestDACSOwnersFreshCandidatesStarveOthers(t *testing.T) {
-	w := newDACSWorld(t, dacsRoomy, dacsMet{})
-	listing := dacsEveryone.listing(dacsSeller, dacsSeller, "x")
-	w.anchor(dacsSeller, "listing", listing)
-	valid := w.anchor(dacsStranger, "relayed", dacsEveryone.marker(dacsSeller, listing, 1, ""))
-	forged := dacsStrangers.marker(dacsSeller, listing, 1, "")
+	w := world.New(t, world.Roomy, world.Met{})
+	listing := world.Everyone.Listing(world.Seller, world.Seller, "x")
+	w.Anchor(world.Seller, "listing", listing)
+	valid := w.Anchor(world.Stranger, "relayed", world.Everyone.Marker(world.Seller, listing, 1, ""))
+	forged := world.Strangers.Marker(world.Seller, listing, 1, "")
 	for pass := range 4 {
-		for i := range dacsRoomy.Markers {
-			w.anchor(dacsSeller, fmt.Sprint(pass, i), forged)
+		for i := range world.Roomy.Markers {
+			w.Anchor(world.Seller, fmt.Sprint(pass, i), forged)
 		}
-		w.pass()
-		pending := slices.DeleteFunc(slices.Clone(w.last.Queues[listing.truth.(dmodel.Listing).Hash]), func(c dmodel.Candidate) bool { return c.State != "pending" })
-		dacsEqual(t, "pending", pending, []dmodel.Candidate{{Locator: valid, Owner: dacsStranger.Claim, State: "pending"}})
+		w.Pass()
+		pending := slices.DeleteFunc(slices.Clone(w.Last.Queues[listing.Truth.(dmodel.Listing).Hash]), func(c dmodel.Candidate) bool { return c.State != "pending" })
+		world.Equal(t, "pending", pending, []dmodel.Candidate{{Locator: valid, Owner: world.Stranger.Claim, State: "pending"}})
 	}
-	w.pass()
-	dacsEqual(t, "the marker, once the owner stops", w.last.Catalog.Listings[0].RevokedBy, valid)
+	w.Pass()
+	world.Equal(t, "the marker, once the owner stops", w.Last.Catalog.Listings[0].RevokedBy, valid)
 }
 
 // DX-G-4. Locators that get their slots at one instant are read lowest first.
 func TestDACSStoppedClockStarvesARetry(t *testing.T) {
-	b := dacsRoomy
+	b := world.Roomy
 	b.Slots, b.RejectedReads = 2, 1
-	w := newDACSWorld(t, b, dacsMet{})
-	locators := []string{w.anchor(dacsStranger, "a", dacsJunk), w.anchor(dacsStranger, "b", dacsJunk), w.anchor(dacsStranger, "c", dacsJunk)}
+	w := world.New(t, b, world.Met{})
+	locators := []string{w.Anchor(world.Stranger, "a", world.Junk), w.Anchor(world.Stranger, "b", world.Junk), w.Anchor(world.Stranger, "c", world.Junk)}
 	slices.Sort(locators)
-	w.mention(locators...)
-	w.pass()
+	w.Mention(locators...)
+	w.Pass()
 	w.Advance(10 * time.Second)
 	for range 10 {
-		w.pass()
+		w.Pass()
 	}
-	rejections := func(i int) int { return w.last.Retries[locators[i]].Rejections }
-	dacsEqual(t, "scans", []int{rejections(0), rejections(1), rejections(2)}, []int{6, 6, 1})
-	w.drain()
+	rejections := func(i int) int { return w.Last.Retries[locators[i]].Rejections }
+	world.Equal(t, "scans", []int{rejections(0), rejections(1), rejections(2)}, []int{6, 6, 1})
+	w.Drain()
 }
 
 // DX-G-5
 func TestDACSWindowsMatterWithoutTheConditions(t *testing.T) {
-	x, shared := dacsEveryone.listing(dacsSeller, dacsSeller, "x"), dacsEveryone.listing(dacsSeller, dacsSeller, "shared")
+	x, shared := world.Everyone.Listing(world.Seller, world.Seller, "x"), world.Everyone.Listing(world.Seller, world.Seller, "shared")
 	for name, c := range map[string]struct {
-		before, after func(*dacsWorld)
-		see           func(*dacsWorld) any
+		before, after func(*world.World)
+		see           func(*world.World) any
 	}{
 		"several valid markers": {
-			func(w *dacsWorld) {
-				w.anchor(dacsSeller, "listing", x)
-				w.anchor(dacsStranger, "marker", dacsEveryone.marker(dacsSeller, x, 1, ""))
+			func(w *world.World) {
+				w.Anchor(world.Seller, "listing", x)
+				w.Anchor(world.Stranger, "marker", world.Everyone.Marker(world.Seller, x, 1, ""))
 			},
-			func(w *dacsWorld) { w.anchor(dacsSeller, "marker", dacsEveryone.marker(dacsSeller, x, 1, "")) },
-			func(w *dacsWorld) any { return w.last.Catalog.Listings[0].RevokedBy },
+			func(w *world.World) { w.Anchor(world.Seller, "marker", world.Everyone.Marker(world.Seller, x, 1, "")) },
+			func(w *world.World) any { return w.Last.Catalog.Listings[0].RevokedBy },
 		},
 		"several identities": {
-			func(w *dacsWorld) { w.anchor(dacsSeller, "first", x) },
-			func(w *dacsWorld) { w.anchor(dacsSeller, "second", shared) },
-			func(w *dacsWorld) any { return string(w.Seller(dacsSeller).Identity) },
+			func(w *world.World) { w.Anchor(world.Seller, "first", x) },
+			func(w *world.World) { w.Anchor(world.Seller, "second", shared) },
+			func(w *world.World) any { return string(w.Seller(world.Seller).Identity) },
 		},
 		"a second signer of one listing hash": {
-			func(w *dacsWorld) {
-				w.anchor(dacsSeller, "first", shared)
-				w.anchor(dacsSeller, "marker", dacsEveryone.marker(dacsOtherSeller, shared, 1, ""))
+			func(w *world.World) {
+				w.Anchor(world.Seller, "first", shared)
+				w.Anchor(world.Seller, "marker", world.Everyone.Marker(world.OtherSeller, shared, 1, ""))
 			},
-			func(w *dacsWorld) {
-				w.anchor(dacsSeller, "second", dacsEveryone.listing(dacsSeller, dacsOtherSeller, "shared"))
+			func(w *world.World) {
+				w.Anchor(world.Seller, "second", world.Everyone.Listing(world.Seller, world.OtherSeller, "shared"))
 			},
-			func(w *dacsWorld) any { return w.last.Catalog.Listings[0].RevokedBy != "" },
+			func(w *world.World) any { return w.Last.Catalog.Listings[0].RevokedBy != "" },
 		},
 		"a replaced registration": {
-			func(w *dacsWorld) {
-				w.anchor(dacsBuyer, dacsJob.AgreementName(), dacsEveryone.agreement(dacsJob, "pay-dem", false))
-				w.anchorSide(dacsJob, "buyer")
-				bundle := dacsEveryone.copy(dacsJob, "seller", "completed", "ok", false)
-				binding := dacsEveryone.binding(dacsSeller, bundle, w.anchor(dacsSeller, "copy", bundle), "")
-				w.register(dacsRegistration{seller: dacsSeller, signed: true, bindings: []dacsArtifact{binding}})
+			func(w *world.World) {
+				w.Anchor(world.Buyer, world.Job.AgreementName(), world.Everyone.Agreement(world.Job, "pay-dem", false))
+				w.AnchorSide(world.Job, "buyer")
+				bundle := world.Everyone.Copy(world.Job, "seller", "completed", "ok", false)
+				binding := world.Everyone.Binding(world.Seller, bundle, w.Anchor(world.Seller, "copy", bundle), "")
+				w.Register(world.Registration{Seller: world.Seller, Signed: true, Bindings: []world.Artifact{binding}})
 			},
-			func(w *dacsWorld) { w.register(dacsRegistration{seller: dacsSeller, signed: true}) },
-			func(w *dacsWorld) any { return w.verified() },
+			func(w *world.World) { w.Register(world.Registration{Seller: world.Seller, Signed: true}) },
+			func(w *world.World) any { return w.Verified() },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			whole, cut := newDACSWorld(t, dacsRoomy, dacsMet{}), newDACSWorld(t, dacsRoomy, dacsMet{})
-			for _, w := range []*dacsWorld{whole, cut} {
+			whole, cut := world.New(t, world.Roomy, world.Met{}), world.New(t, world.Roomy, world.Met{})
+			for _, w := range []*world.World{whole, cut} {
 				if c.before(w); w == cut {
-					w.pass()
+					w.Pass()
 				}
 				c.after(w)
-				w.settle()
+				w.Settle()
 			}
 			if c.see(whole) == c.see(cut) {
 				t.Fatalf("both cuts give %v, so DX-G-5 does not need this condition", c.see(cut))

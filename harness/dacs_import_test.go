@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	world "github.com/signeddir/signeddir/harness/internal/dacsworld"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -20,24 +21,24 @@ import (
 // which two indexers import and replay. One of them dies again and again.
 func TestDACSImportIsIdempotent(t *testing.T) {
 	rig.SetChecks(t, 6)
-	met, path := dacsMet{}, filepath.Join(t.TempDir(), "directory.sqlite")
+	met, path := world.Met{}, filepath.Join(t.TempDir(), "directory.sqlite")
 	rapid.Check(t, func(t *rapid.T) {
-		b := dacsDrawBounds(t)
+		b := world.DrawBounds(t)
 		b.MaxTxs = 1000
-		source := newDACSWorld(t, b, dacsMet{})
-		g := dacsHistoryWriter(t, source)
-		for _, write := range []func(){g.listing, g.markers, g.markers, g.deal, g.junk, g.junk, g.register, g.part} {
+		source := world.New(t, b, world.Met{})
+		g := world.HistoryWriter(t, source)
+		for _, write := range []func(){g.Listing, g.Markers, g.Markers, g.Deal, g.Junk, g.Junk, g.Register, g.Part} {
 			write()
 		}
-		source.settle()
+		source.Settle()
 		dacsWriteUpstream(t, path, source, rig.Pick(t, "schema", 8, 9, 10))
 
-		b.MaxTxs = len(source.txs)/rig.Pick(t, "passes", 1, 2, 3) + 1
+		b.MaxTxs = len(source.Txs)/rig.Pick(t, "passes", 1, 2, 3) + 1
 		onSource := func(c *index.Config) { c.Transport, c.Now = source.Node, source.Config.Now }
-		smooth, rough := dacsRig(t, dacsConfig(b), onSource), dacsRig(t, dacsConfig(b), onSource)
+		smooth, rough := world.NewRig(t, world.Config(b), onSource), world.NewRig(t, world.Config(b), onSource)
 		// crash runs the work until it dies, and returns how many commits it made.
 		crash := func(statements, commits int, work func() error) (made int) {
-			interrupt := dacsDrawCrash(t, statements, commits)
+			interrupt := world.DrawCrash(t, statements, commits)
 			rough.Hook = func(e index.Event) error {
 				if e.Kind == "committed" {
 					made++
@@ -59,37 +60,37 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 		for range 3 {
 			made := crash(80, 5, func() error { return load(rough.Indexer) })
 			rows := rough.Dump()["state"][0]
-			met.note(made > 0 && rows["imported"] == "", "died between the two files")
-			met.note(rows["migrating"] == int64(1), "died while migrating")
+			met.Note(made > 0 && rows["imported"] == "", "died between the two files")
+			met.Note(rows["migrating"] == int64(1), "died while migrating")
 		}
 		if err := errors.Join(load(smooth.Indexer), load(rough.Indexer), load(rough.Indexer)); err != nil {
 			t.Fatalf("%v", err)
 		}
-		dacsEqual(t, "DX-G-6: the index after an interrupted import", rough.Dump(), smooth.Dump())
+		world.Equal(t, "DX-G-6: the index after an interrupted import", rough.Dump(), smooth.Dump())
 
-		imported := dacsSettled(smooth.Catalog(), source)
+		imported := world.Settled(smooth.Catalog(), source)
 		for smooth.Inspect().ReplayCursor != nil {
-			dacsEqual(t, "DX-IMP-3: the catalog during the replay", dacsSettled(rough.Catalog(), source), imported)
-			met.note(*smooth.Inspect().ReplayCursor > 0, "replay of several passes")
+			world.Equal(t, "DX-IMP-3: the catalog during the replay", world.Settled(rough.Catalog(), source), imported)
+			met.Note(*smooth.Inspect().ReplayCursor > 0, "replay of several passes")
 			smooth.Pass()
 			if crash(60, 2, func() error { _, err := rough.Indexer.Pass(context.Background()); return err }) < 2 {
-				met.note(true, "died while replaying")
+				met.Note(true, "died while replaying")
 				rough.Pass()
 			}
-			dacsEqual(t, "DX-G-6: the index after an interrupted replay", rough.Dump(), smooth.Dump())
+			world.Equal(t, "DX-G-6: the index after an interrupted replay", rough.Dump(), smooth.Dump())
 		}
 		for examining := true; examining; {
 			examining = rough.Pass().Work.Markers > 0
 		}
-		dacsEqual(t, "DX-IMP-3: the catalog after the replay", dacsSettled(rough.Catalog(), source), dacsSettled(source.Catalog(), source))
+		world.Equal(t, "DX-IMP-3: the catalog after the replay", world.Settled(rough.Catalog(), source), world.Settled(source.Catalog(), source))
 	})
-	met.require(t, "died between the two files", "died while migrating", "replay of several passes", "died while replaying")
+	met.Require(t, "died between the two files", "died while migrating", "replay of several passes", "died while replaying")
 }
 
 // dacsWriteUpstream writes what a world has learned as the upstream indexer would
 // hold it at a schema. It leaves out the bindings and the verdicts on candidates,
 // which the replay then has to find again.
-func dacsWriteUpstream(t *rapid.T, path string, w *dacsWorld, schema int) {
+func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 	_ = os.Remove(path)
 	db, err := sql.Open("sqlite", path)
 	if err != nil {
@@ -139,7 +140,7 @@ func dacsWriteUpstream(t *rapid.T, path string, w *dacsWorld, schema int) {
 		sellers = append(sellers, dacs.Object{"primaryClaim": s.Claim, "displayName": s.DisplayName, "listings": s.Listings, "deals": s.Deals})
 	}
 	for key, value := range map[string]any{
-		"registrations": w.registered, "catalog": dacs.Object{"generatedAt": w.Now(), "sellers": sellers},
+		"registrations": w.Registered, "catalog": dacs.Object{"generatedAt": w.Now(), "sellers": sellers},
 		"scan-state": dacs.Object{"schemaVersion": schema, "lastSeenTxId": s.Cursor, "listings": listings, "deals": deals, "programs": programs, "revocations": revocations},
 	} {
 		text, err := json.Marshal(value)

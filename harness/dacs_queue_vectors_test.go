@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	world "github.com/signeddir/signeddir/harness/internal/dacsworld"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
@@ -53,7 +54,7 @@ func TestDACSQueueVectors(t *testing.T) {
 
 	for _, s := range file.Scenarios {
 		t.Run(s.Name, func(t *testing.T) {
-			r := dacsRig(t, func(c *index.Config) {
+			r := world.NewRig(t, func(c *index.Config) {
 				c.MarkersPerListing, c.ReplayDepth, c.Now = s.Markers, 0, func() time.Time { return time.UnixMilli(file.Now) }
 			})
 			for i, step := range s.Steps {
@@ -74,7 +75,7 @@ func TestDACSQueueVectors(t *testing.T) {
 					r.Node.Heal(locator(n))
 				}
 				if step.Pass != nil {
-					dacsEqual(t, fmt.Sprintf("%v: the queues after step %d", s.Rules, i+1), dacsVectorPass(r, ids), step.Pass)
+					world.Equal(t, fmt.Sprintf("%v: the queues after step %d", s.Rules, i+1), dacsVectorPass(r, ids), step.Pass)
 				}
 			}
 		})

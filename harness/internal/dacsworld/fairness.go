@@ -1,4 +1,4 @@
-package harness
+package dacsworld
 
 // The guarantees of fairness, checked after every pass on what the real indexer
 // showed. The model has no part in them, so a rule that is unfair fails here
@@ -14,8 +14,8 @@ import (
 
 // checkQueueGuarantees gives each pending candidate the deadline that DX-G-2 or
 // DX-G-3 promises, and counts its turns down.
-func (w *dacsWorld) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
-	for hash, queue := range w.last.Queues {
+func (w *World) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
+	for hash, queue := range w.Last.Queues {
 		for _, c := range queue {
 			i := slices.IndexFunc(now.Queues[hash], func(d dmodel.Candidate) bool { return d.Locator == c.Locator })
 			if i < 0 || c.State == "verified" && now.Queues[hash][i].State != "verified" {
@@ -32,7 +32,7 @@ func (w *dacsWorld) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain)
 		for _, c := range now.Queues[l.Hash] {
 			m, _ := chain.Programs[c.Locator].Data.(dmodel.Marker)
 			valid := chain.Programs[c.Locator].Failure == "" && m.Valid && m.ListingHash == l.Hash && m.Signer == signer.Signer
-			if c.State == "verified" || valid && dacsExamined(now, l.Hash, c.Locator) {
+			if c.State == "verified" || valid && wasExamined(now, l.Hash, c.Locator) {
 				w.t.Fatalf("DX-G-2, DX-QUEUE-4: %s is active, though the valid marker %s was examined", l.Locator, c.Locator)
 			}
 		}
@@ -43,17 +43,17 @@ func (w *dacsWorld) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain)
 	}
 }
 
-func dacsExamined(o dmodel.Outcome, hash, locator string) bool {
+func wasExamined(o dmodel.Outcome, hash, locator string) bool {
 	return slices.ContainsFunc(o.Examined[hash], func(e dmodel.Examination) bool { return e.Locator == locator })
 }
 
-func (w *dacsWorld) countTurn(now dmodel.Outcome, hash, owner string) {
+func (w *World) countTurn(now dmodel.Outcome, hash, owner string) {
 	// Those that were examined stood ahead of those that were passed over.
 	var passedOver []dmodel.Candidate
 	ahead, owners := map[bool]int{}, 0
 	for _, c := range now.Queues[hash] {
 		switch {
-		case dacsExamined(now, hash, c.Locator):
+		case wasExamined(now, hash, c.Locator):
 			ahead[c.Owner == owner]++
 			delete(w.turnsLeft, [2]string{hash, c.Locator})
 		case c.State == "pending":
@@ -79,28 +79,28 @@ func (w *dacsWorld) countTurn(now dmodel.Outcome, hash, owner string) {
 		if w.turnsLeft[key] == 0 {
 			w.t.Fatalf("%s: the candidate %s has missed its last turn", map[bool]string{true: "DX-G-2", false: "DX-G-3"}[own], c.Locator)
 		}
-		w.met.note(own, "owner's candidate waits")
-		w.met.note(!own && owners < w.bounds.Markers, "other's candidate waits")
-		w.met.note(!own && owners >= w.bounds.Markers, "owner's candidates fill a turn")
+		w.met.Note(own, "owner's candidate waits")
+		w.met.Note(!own && owners < w.bounds.Markers, "other's candidate waits")
+		w.met.Note(!own && owners >= w.bounds.Markers, "owner's candidates fill a turn")
 	}
 }
 
-// dacsRescanned reports whether a locator that had failed was scanned between
+// rescanned reports whether a locator that had failed was scanned between
 // two states. Any scan changes one of its counts.
-func dacsRescanned(before, after dmodel.Outcome, locator string) bool {
+func rescanned(before, after dmodel.Outcome, locator string) bool {
 	b, a := before.Retries[locator], after.Retries[locator]
 	return a.Failures != b.Failures || a.Rejections != b.Rejections
 }
 
 // checkRetryGuarantees is the part of DX-G-4 that holds of each pass.
-func (w *dacsWorld) checkRetryGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
+func (w *World) checkRetryGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
 	due, scanned := map[bool]int{}, map[bool]int{}
-	for locator, r := range w.last.Retries {
+	for locator, r := range w.Last.Retries {
 		rejected := r.Rejections > 0
 		if (r.State == "transient" || r.State == "scheduled") && r.Due <= w.Now() {
 			due[rejected]++
 		}
-		if r.State != "dead letter" && dacsRescanned(w.last, now, locator) {
+		if r.State != "dead letter" && rescanned(w.Last, now, locator) {
 			scanned[rejected]++
 		}
 		program, exists := chain.Programs[locator]
@@ -114,23 +114,23 @@ func (w *dacsWorld) checkRetryGuarantees(now dmodel.Outcome, chain dmodel.Chain)
 			w.t.Fatalf("DX-G-4: of %d due locators (rejected: %v) %d were scanned, and their share is %d", n, rejected, scanned[rejected], share[rejected])
 		}
 	}
-	w.met.note(due[true] > share[true] && due[false] > share[false], "both classes exceed their share")
+	w.met.Note(due[true] > share[true] && due[false] > share[false], "both classes exceed their share")
 }
 
-// drain is the rest of DX-G-4: while the clock advances, every locator of either
+// Drain is the rest of DX-G-4: while the clock advances, every locator of either
 // class is scanned again. Each pass takes at least one from the front of each
 // class, and only those that share its slots can get ahead of one in the line.
-func (w *dacsWorld) drain() {
-	owed := maps.Clone(w.last.Retries)
+func (w *World) Drain() {
+	owed := maps.Clone(w.Last.Retries)
 	maps.DeleteFunc(owed, func(_ string, r dmodel.Retry) bool { return r.State == "dead letter" })
-	w.met.note(len(w.last.Line) > 1, "a long line is drained")
+	w.met.Note(len(w.Last.Line) > 1, "a long line is drained")
 	for passes := len(owed) + w.bounds.Slots; len(owed) > 0; passes-- {
 		if passes == 0 {
 			w.t.Fatalf("DX-G-4: these locators starve: %v", owed)
 		}
-		before := w.last
+		before := w.Last
 		w.Advance(time.Hour)
-		w.pass()
-		maps.DeleteFunc(owed, func(locator string, _ dmodel.Retry) bool { return dacsRescanned(before, w.last, locator) })
+		w.Pass()
+		maps.DeleteFunc(owed, func(locator string, _ dmodel.Retry) bool { return rescanned(before, w.Last, locator) })
 	}
 }

@@ -1,6 +1,7 @@
-package harness
-
-// A real indexer on a fake node, in step with the model on the same chain.
+// Package dacsworld runs a real indexer on a fake node, in step with the model
+// on the same chain. A World compares the two after each pass, and a Writer
+// draws what people write to the chain.
+package dacsworld
 
 import (
 	"cmp"
@@ -16,43 +17,42 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"github.com/signeddir/signeddir/harness/internal/rig"
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-type dacsProgram struct {
-	locator string
-	owner   fake.Agent
-	name    string
-	dacsArtifact
+type Program struct {
+	Locator string
+	Owner   fake.Agent
+	Name    string
+	Artifact
 }
 
-type dacsWorld struct {
+type World struct {
 	*dacsrig.Rig
-	t      rig.Tester
+	t      dacsrig.T
 	bounds dmodel.Bounds
 	model  *dmodel.Indexer
-	met    dacsMet
+	met    Met
 
-	txs        [][]string
-	programs   map[string]dacsProgram
+	Txs        [][]string
+	Programs   map[string]Program
 	faults     map[string]dmodel.Failure
-	registered []any // the registrations that were taken
+	Registered []any // the registrations that were taken
 
-	last      dmodel.Outcome // of the last completed pass, as the real indexer showed it
+	Last      dmodel.Outcome // of the last completed pass, as the real indexer showed it
 	turnsLeft map[[2]string]int
 }
 
-// dacsRoomy has bounds that a small test does not reach, and scans each mention once, at once.
-var dacsRoomy = dmodel.Bounds{
+// Roomy has bounds that a small test does not reach, and scans each mention once, at once.
+var Roomy = dmodel.Bounds{
 	Markers: 16, Bindings: 32, Copies: 8, Retries: 100, RejectedReads: 20, Slots: 1000, DeadLetterAfter: 5, MaxTxs: 1000, ResetThreshold: 1000,
 }
 
-func dacsConfig(b dmodel.Bounds) func(*index.Config) {
+func Config(b dmodel.Bounds) func(*index.Config) {
 	return func(c *index.Config) {
 		c.MarkersPerListing, c.BindingsPerSigner, c.CopiesPerSide = b.Markers, b.Bindings, b.Copies
 		c.RetryReads, c.RejectedReads, c.RejectedSlots, c.DeadLetterAfter = b.Retries, b.RejectedReads, b.Slots, b.DeadLetterAfter
@@ -61,7 +61,7 @@ func dacsConfig(b dmodel.Bounds) func(*index.Config) {
 	}
 }
 
-func dacsRig(t rig.Tester, changes ...func(*index.Config)) *dacsrig.Rig {
+func NewRig(t dacsrig.T, changes ...func(*index.Config)) *dacsrig.Rig {
 	dir, err := os.MkdirTemp("", "signeddir-dacs")
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -70,31 +70,31 @@ func dacsRig(t rig.Tester, changes ...func(*index.Config)) *dacsrig.Rig {
 	return dacsrig.New(t, dir, changes...)
 }
 
-func newDACSWorld(t rig.Tester, b dmodel.Bounds, met dacsMet) *dacsWorld {
-	return &dacsWorld{
-		Rig: dacsRig(t, dacsConfig(b)), t: t, bounds: b, model: dmodel.New(b), met: met,
-		programs: map[string]dacsProgram{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{},
+func New(t dacsrig.T, b dmodel.Bounds, met Met) *World {
+	return &World{
+		Rig: NewRig(t, Config(b)), t: t, bounds: b, model: dmodel.New(b), met: met,
+		Programs: map[string]Program{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{},
 	}
 }
 
 // write anchors a program, or overwrites it. The transaction holds the data, and
 // so mentions the address in a binding too.
-func (w *dacsWorld) write(p dacsProgram) {
-	w.Node.AnchorAt(p.locator, p.owner.Owner, p.name, p.json)
-	mentions := []string{p.locator}
-	if b, ok := p.truth.(dmodel.Binding); ok {
+func (w *World) write(p Program) {
+	w.Node.AnchorAt(p.Locator, p.Owner.Owner, p.Name, p.json)
+	mentions := []string{p.Locator}
+	if b, ok := p.Truth.(dmodel.Binding); ok {
 		mentions = append(mentions, b.Locator)
 	}
-	w.programs[p.locator], w.txs = p, append(w.txs, mentions)
+	w.Programs[p.Locator], w.Txs = p, append(w.Txs, mentions)
 }
 
-func (w *dacsWorld) mention(locators ...string) {
+func (w *World) Mention(locators ...string) {
 	w.Node.Mention(locators...)
-	w.txs = append(w.txs, locators)
+	w.Txs = append(w.Txs, locators)
 }
 
-// fail makes a locator's reads fail, or with no failure work again.
-func (w *dacsWorld) fail(locator string, how dmodel.Failure) {
+// Fail makes a locator's reads fail, or with no failure work again.
+func (w *World) Fail(locator string, how dmodel.Failure) {
 	if w.faults[locator] = how; how == "" {
 		w.Node.Heal(locator)
 		return
@@ -102,18 +102,18 @@ func (w *dacsWorld) fail(locator string, how dmodel.Failure) {
 	w.Node.Fail(locator, map[dmodel.Failure]int{dmodel.NotFound: 404, dmodel.NotPublic: 403, dmodel.Unavailable: 503, dmodel.Invalid: 200}[how])
 }
 
-func (w *dacsWorld) resetChain() {
+func (w *World) resetChain() {
 	w.Node.Reset()
-	w.txs = nil
-	clear(w.programs)
+	w.Txs = nil
+	clear(w.Programs)
 	clear(w.faults)
 }
 
-func (w *dacsWorld) chain() dmodel.Chain {
-	c := dmodel.Chain{Txs: w.txs, Programs: map[string]dmodel.Program{}}
-	for locator, p := range w.programs {
-		failure, _ := p.truth.(dmodel.Failure)
-		c.Programs[locator] = dmodel.Program{Failure: failure, Owner: p.owner.Claim, Name: p.name, Data: p.truth}
+func (w *World) chain() dmodel.Chain {
+	c := dmodel.Chain{Txs: w.Txs, Programs: map[string]dmodel.Program{}}
+	for locator, p := range w.Programs {
+		failure, _ := p.Truth.(dmodel.Failure)
+		c.Programs[locator] = dmodel.Program{Failure: failure, Owner: p.Owner.Claim, Name: p.Name, Data: p.Truth}
 	}
 	for locator, how := range w.faults {
 		if how != "" {
@@ -123,29 +123,29 @@ func (w *dacsWorld) chain() dmodel.Chain {
 	return c
 }
 
-func (w *dacsWorld) register(g dacsRegistration) {
-	o, truth := g.forms(w.Now())
+func (w *World) Register(g Registration) {
+	o, truth := g.Forms(w.Now())
 	_, err := w.Indexer.Register(context.Background(), o)
 	if taken := w.model.Register(truth); taken != (err == nil) {
 		w.t.Fatalf("DX-CAT-4: the model takes the registration: %v; the indexer says: %v", taken, err)
 	}
-	w.met.note(errors.Is(err, index.ErrNotOwner), "unsigned replacement refused")
-	w.met.note(errors.As(err, new(index.InvalidError)), "invalid binding refused")
+	w.met.Note(errors.Is(err, index.ErrNotOwner), "unsigned replacement refused")
+	w.met.Note(errors.As(err, new(index.InvalidError)), "invalid binding refused")
 	if err == nil {
-		w.registered = append(w.registered, o)
+		w.Registered = append(w.Registered, o)
 	}
 }
 
-func (w *dacsWorld) pass() {
+func (w *World) Pass() {
 	if t, ok := w.t.(*rapid.T); ok {
 		t.Logf("pass")
 	}
-	w.passUntil(nil)
+	w.PassUntil(nil)
 }
 
-// passUntil runs a pass that the hook may interrupt. Whether it then counts is
+// PassUntil runs a pass that the hook may interrupt. Whether it then counts is
 // decided by its second commit alone.
-func (w *dacsWorld) passUntil(interrupt func(index.Event) error) {
+func (w *World) PassUntil(interrupt func(index.Event) error) {
 	var before map[string][]index.Row
 	if interrupt != nil {
 		before = w.Dump()
@@ -169,10 +169,10 @@ func (w *dacsWorld) passUntil(interrupt func(index.Event) error) {
 	if err != nil && !errors.Is(err, index.ErrCrash) {
 		w.t.Fatalf("DX-SCAN-1: the pass failed: %v", err)
 	}
-	w.met.note(err != nil && commits == 1, "pass interrupted")
-	w.met.note(err != nil && commits == 2, "interrupted just after its commit")
+	w.met.Note(err != nil && commits == 1, "pass interrupted")
+	w.met.Note(err != nil && commits == 2, "interrupted just after its commit")
 	if commits < 2 {
-		dacsEqual(w.t, "DX-SCAN-1: the index after an interrupted pass", w.Dump(), before)
+		Equal(w.t, "DX-SCAN-1: the index after an interrupted pass", w.Dump(), before)
 		return
 	}
 
@@ -180,18 +180,18 @@ func (w *dacsWorld) passUntil(interrupt func(index.Event) error) {
 	want := w.model.Pass(w.Now(), chain)
 	w.observe(&got)
 	if want.Reset {
-		w.last = dmodel.Outcome{}
+		w.Last = dmodel.Outcome{}
 		clear(w.turnsLeft)
 	}
 	w.checkQueueGuarantees(got, chain)
 	w.checkRetryGuarantees(got, chain)
 	w.compare(got, want)
 	w.notePass(want, chain)
-	w.last = got
+	w.Last = got
 }
 
 // observe puts the real indexer's state in the model's terms.
-func (w *dacsWorld) observe(o *dmodel.Outcome) {
+func (w *World) observe(o *dmodel.Outcome) {
 	s := w.Inspect()
 	o.Cursor, o.Queues, o.Retries = int(s.Cursor), map[string][]dmodel.Candidate{}, map[string]dmodel.Retry{}
 	for _, c := range s.Queue {
@@ -212,7 +212,7 @@ func (w *dacsWorld) observe(o *dmodel.Outcome) {
 	}
 	slices.SortStableFunc(o.Line, func(a, b string) int { return cmp.Compare(joined[a], joined[b]) })
 	for _, d := range s.Deals {
-		o.Deals = append(o.Deals, dacsModelDeal(d))
+		o.Deals = append(o.Deals, modelDeal(d))
 	}
 	for _, record := range w.Catalog().Sellers {
 		o.Catalog.Records = append(o.Catalog.Records, record.Claim)
@@ -225,7 +225,7 @@ func (w *dacsWorld) observe(o *dmodel.Outcome) {
 		}
 		for _, d := range record.Deals {
 			o.Catalog.Deals = append(o.Catalog.Deals, dmodel.Verdict{
-				Deal: dacsModelDeal(d.Deal), Record: record.Claim, Declared: d.SellerFromAgreement == "",
+				Deal: modelDeal(d.Deal), Record: record.Claim, Declared: d.SellerFromAgreement == "",
 				SignatureVerified: d.SignatureVerified, Verified: d.RefsVerified,
 				BuyerCopy: d.Evidence.BuyerCopy, SellerCopy: d.Evidence.SellerCopy, Reads: int(d.Evidence.Reads), Bindings: int(d.Evidence.Bindings),
 			})
@@ -234,7 +234,7 @@ func (w *dacsWorld) observe(o *dmodel.Outcome) {
 }
 
 // compare holds all that a pass did and left against the model.
-func (w *dacsWorld) compare(got, want dmodel.Outcome) {
+func (w *World) compare(got, want dmodel.Outcome) {
 	examined := maps.Clone(want.Examined)
 	maps.DeleteFunc(examined, func(_ string, turn []dmodel.Examination) bool { return len(turn) == 0 })
 	queues := map[string][]dmodel.Candidate{}
@@ -248,25 +248,25 @@ func (w *dacsWorld) compare(got, want dmodel.Outcome) {
 		l.Listing = dmodel.Listing{Hash: l.Hash, Seller: l.Seller}
 		listings = append(listings, l)
 	}
-	dacsEqual(w.t, "DX-SCAN-2, DX-SCAN-6: the cursor", got.Cursor, want.Cursor)
-	dacsEqual(w.t, "DX-RETRY-1, DX-RETRY-2, DX-RETRY-3, DX-RETRY-4: the retries", got.Retries, want.Retries)
-	dacsEqual(w.t, "DX-RETRY-5: the line", got.Line, want.Line)
-	dacsEqual(w.t, "DX-QUEUE-2, DX-QUEUE-3: the turns", got.Examined, examined)
-	dacsEqual(w.t, "DX-QUEUE-1, DX-QUEUE-3: the queues", got.Queues, queues)
-	dacsEqual(w.t, "DX-CAT-2, DX-CAT-3: the listings", dacsSet(got.Catalog.Listings), dacsSet(listings))
-	dacsEqual(w.t, "DX-SCAN-5, DX-DEAL-1, DX-DEAL-2, DX-DEAL-3: the scanned deals", dacsSet(got.Deals), dacsSet(want.Deals))
-	dacsEqual(w.t, "DX-CAT-1: the records", dacsSet(got.Catalog.Records), dacsSet(want.Catalog.Records))
-	dacsEqual(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4: the catalog's deals", dacsSet(got.Catalog.Deals), dacsSet(want.Catalog.Deals))
-	dacsEqual(w.t, "DX-SCAN-3, DX-BIND-2: the reads of each locator", got.Reads, want.Reads)
+	Equal(w.t, "DX-SCAN-2, DX-SCAN-6: the cursor", got.Cursor, want.Cursor)
+	Equal(w.t, "DX-RETRY-1, DX-RETRY-2, DX-RETRY-3, DX-RETRY-4: the retries", got.Retries, want.Retries)
+	Equal(w.t, "DX-RETRY-5: the line", got.Line, want.Line)
+	Equal(w.t, "DX-QUEUE-2, DX-QUEUE-3: the turns", got.Examined, examined)
+	Equal(w.t, "DX-QUEUE-1, DX-QUEUE-3: the queues", got.Queues, queues)
+	Equal(w.t, "DX-CAT-2, DX-CAT-3: the listings", Set(got.Catalog.Listings), Set(listings))
+	Equal(w.t, "DX-SCAN-5, DX-DEAL-1, DX-DEAL-2, DX-DEAL-3: the scanned deals", Set(got.Deals), Set(want.Deals))
+	Equal(w.t, "DX-CAT-1: the records", Set(got.Catalog.Records), Set(want.Catalog.Records))
+	Equal(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4: the catalog's deals", Set(got.Catalog.Deals), Set(want.Catalog.Deals))
+	Equal(w.t, "DX-SCAN-3, DX-BIND-2: the reads of each locator", got.Reads, want.Reads)
 
 	// Lookups cost as much as a pass, so they wait until a deal has changed.
-	if !maps.Equal(dacsSet(got.Deals), dacsSet(w.last.Deals)) || !maps.Equal(dacsSet(got.Catalog.Deals), dacsSet(w.last.Catalog.Deals)) {
-		w.compareLookups(got)
+	if !maps.Equal(Set(got.Deals), Set(w.Last.Deals)) || !maps.Equal(Set(got.Catalog.Deals), Set(w.Last.Catalog.Deals)) {
+		w.CompareLookups(got)
 	}
 }
 
-// dacsQuestions returns each job of o, alone and with each ref of its deals.
-func dacsQuestions(o dmodel.Outcome) (all [][2]string) {
+// Questions returns each job of o, alone and with each ref of its deals.
+func Questions(o dmodel.Outcome) (all [][2]string) {
 	deals := slices.Clone(o.Deals)
 	for _, v := range o.Catalog.Deals {
 		deals = append(deals, v.Deal)
@@ -281,39 +281,39 @@ func dacsQuestions(o dmodel.Outcome) (all [][2]string) {
 	return all
 }
 
-// owners returns the real lookup's answer, which is zero for nobody.
-func (w *dacsWorld) owners(job, ref string) dmodel.Deal {
+// Owners returns the real lookup's answer, which is zero for nobody.
+func (w *World) Owners(job, ref string) dmodel.Deal {
 	d, _, err := w.Indexer.DealOwners(context.Background(), job, ref)
 	if reads, calls := w.Node.TakeCounts(); err != nil || len(reads)+calls > 0 {
 		w.t.Fatalf("DX-LOOK-1: the lookup read %v, made %d calls, and ended in %v", reads, calls, err)
 	}
 	d.Rail = ""
-	return dacsModelDeal(d.Deal)
+	return modelDeal(d.Deal)
 }
 
-func (w *dacsWorld) compareLookups(o dmodel.Outcome) {
-	for _, q := range dacsQuestions(o) {
+func (w *World) CompareLookups(o dmodel.Outcome) {
+	for _, q := range Questions(o) {
 		want, found := w.model.Owners(q[0], q[1])
-		dacsEqual(w.t, fmt.Sprintf("DX-LOOK-1, DX-LOOK-2, DX-LOOK-3: the owners of %q", q), w.owners(q[0], q[1]), want)
+		Equal(w.t, fmt.Sprintf("DX-LOOK-1, DX-LOOK-2, DX-LOOK-3: the owners of %q", q), w.Owners(q[0], q[1]), want)
 		_, unambiguous := w.model.Owners(q[0], "")
-		w.met.note(found && !unambiguous, "bundleRef picks among deals")
-		w.met.note(found && q[1] == "", "owners by jobId alone")
-		w.met.note(!found && q[1] != "", "nobody for a deal's ref")
+		w.met.Note(found && !unambiguous, "bundleRef picks among deals")
+		w.met.Note(found && q[1] == "", "owners by jobId alone")
+		w.met.Note(!found && q[1] != "", "nobody for a deal's ref")
 	}
 }
 
-func (w *dacsWorld) compareLocate(owner fake.Agent, name string) {
+func (w *World) CompareLocate(owner fake.Agent, name string) {
 	want, duplicate := w.model.Locate(owner.Claim, name)
 	if want == "" && !duplicate {
 		want = fake.Locator(owner.Owner + ":" + name + ":0:dacs:v1")
 	}
 	got, err := w.Indexer.Locate(context.Background(), owner.Claim, name)
-	dacsEqual(w.t, "DX-DUP-1, DX-DUP-2: the locator of "+name, []any{got, errors.Is(err, index.ErrDuplicate)}, []any{want, duplicate})
-	w.met.note(duplicate, "duplicate name")
+	Equal(w.t, "DX-DUP-1, DX-DUP-2: the locator of "+name, []any{got, errors.Is(err, index.ErrDuplicate)}, []any{want, duplicate})
+	w.met.Note(duplicate, "duplicate name")
 }
 
-// dacsSet counts how often each value occurs, for comparing without order.
-func dacsSet[T comparable](all []T) map[T]int {
+// Set counts how often each value occurs, for comparing without order.
+func Set[T comparable](all []T) map[T]int {
 	set := map[T]int{}
 	for _, v := range all {
 		set[v]++
@@ -321,7 +321,7 @@ func dacsSet[T comparable](all []T) map[T]int {
 	return set
 }
 
-func dacsEqual[T any](t rig.Tester, what string, got, want T) {
+func Equal[T any](t dacsrig.T, what string, got, want T) {
 	t.Helper()
 	if reflect.DeepEqual(got, want) {
 		return

@@ -1,4 +1,4 @@
-package harness
+package dacsworld
 
 // What the DACS state machine's runs have to meet, or they prove little.
 
@@ -10,15 +10,15 @@ import (
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
-type dacsMet map[string]int
+type Met map[string]int
 
-func (m dacsMet) note(happened bool, what string) {
+func (m Met) Note(happened bool, what string) {
 	if happened {
 		m[what]++
 	}
 }
 
-func (m dacsMet) require(t *testing.T, cases ...string) {
+func (m Met) Require(t *testing.T, cases ...string) {
 	t.Helper()
 	if missed := slices.DeleteFunc(cases, func(what string) bool { return m[what] > 0 }); len(missed) > 0 && !t.Failed() {
 		t.Errorf("the runs never met: %s", strings.Join(missed, "; "))
@@ -26,7 +26,7 @@ func (m dacsMet) require(t *testing.T, cases ...string) {
 	t.Logf("met: %v", m)
 }
 
-var dacsMustMeet = []string{
+var MustMeet = []string{
 	"pass interrupted", "interrupted just after its commit", "node down", "reset", "window cut at maxTxs",
 	"unsigned replacement refused", "invalid binding refused", "duplicate name",
 
@@ -46,8 +46,8 @@ var dacsMustMeet = []string{
 }
 
 // notePass compares a pass with w.last, the one before it.
-func (w *dacsWorld) notePass(o dmodel.Outcome, chain dmodel.Chain) {
-	note := w.met.note
+func (w *World) notePass(o dmodel.Outcome, chain dmodel.Chain) {
+	note := w.met.Note
 	note(true, "pass")
 	note(o.Reset, "reset")
 	note(o.Cursor < len(chain.Txs)-w.bounds.Finality, "window cut at maxTxs")
@@ -57,14 +57,14 @@ func (w *dacsWorld) notePass(o dmodel.Outcome, chain dmodel.Chain) {
 		marker := chain.Programs[l.RevokedBy]
 		note(l.RevokedBy != "" && (marker.Failure != "" || marker.Data == nil), "revoked with its marker gone")
 	}
-	for _, last := range w.last.Catalog.Listings {
+	for _, last := range w.Last.Catalog.Listings {
 		l, _ := chain.Programs[last.Locator].Data.(dmodel.Listing)
 		note(l.NotAfter != 0 && l.NotAfter < w.Now(), "listing expired")
 	}
 	for hash, queue := range o.Queues {
-		for _, c := range w.last.Queues[hash] {
+		for _, c := range w.Last.Queues[hash] {
 			state := queue[slices.IndexFunc(queue, func(d dmodel.Candidate) bool { return d.Locator == c.Locator })].State
-			returned := state != "rejected" || dacsExamined(o, hash, c.Locator)
+			returned := state != "rejected" || wasExamined(o, hash, c.Locator)
 			note(c.State == "rejected" && returned, "rejected candidate returns")
 			note(c.State == "rejected" && !returned && slices.Contains(o.Scanned, c.Locator), "rejected candidate stays out")
 			note(c.State == "rejected" && state == "verified", "returned candidate verified")
@@ -73,7 +73,7 @@ func (w *dacsWorld) notePass(o dmodel.Outcome, chain dmodel.Chain) {
 			note(true, "marker "+e.Verdict)
 			before := queue[:slices.IndexFunc(queue, func(c dmodel.Candidate) bool { return c.Locator == e.Locator })]
 			note(e.Verdict == "verified" && slices.ContainsFunc(before, func(c dmodel.Candidate) bool {
-				return c.State == "pending" && !dacsExamined(o, hash, c.Locator)
+				return c.State == "pending" && !wasExamined(o, hash, c.Locator)
 			}), "verified past others' candidates")
 		}
 	}
@@ -81,29 +81,29 @@ func (w *dacsWorld) notePass(o dmodel.Outcome, chain dmodel.Chain) {
 	w.noteDeals(o, chain)
 }
 
-func (w *dacsWorld) noteRetries(o dmodel.Outcome, chain dmodel.Chain) {
+func (w *World) noteRetries(o dmodel.Outcome, chain dmodel.Chain) {
 	state := func(o dmodel.Outcome, locator string) string {
 		if r, ok := o.Retries[locator]; ok {
 			return r.State
 		}
 		return "none"
 	}
-	for _, locator := range slices.Concat(o.Scanned, w.last.Line) {
-		from, to, failure := state(w.last, locator), state(o, locator), chain.Programs[locator].Failure
-		w.met.note(from != to, from+" to "+to)
-		w.met.note(from == "scheduled" && to == "waiting" && failure != dmodel.Rejected, "slot yielded on a transient failure")
-		w.met.note(from == "waiting" && to == "waiting" && slices.Contains(o.Scanned, locator) && slices.Index(o.Line, locator) < len(o.Line)-1, "waiting one mentioned")
-		w.met.note(from == "scheduled" && failure == dmodel.NotFound, "rejected one not found")
+	for _, locator := range slices.Concat(o.Scanned, w.Last.Line) {
+		from, to, failure := state(w.Last, locator), state(o, locator), chain.Programs[locator].Failure
+		w.met.Note(from != to, from+" to "+to)
+		w.met.Note(from == "scheduled" && to == "waiting" && failure != dmodel.Rejected, "slot yielded on a transient failure")
+		w.met.Note(from == "waiting" && to == "waiting" && slices.Contains(o.Scanned, locator) && slices.Index(o.Line, locator) < len(o.Line)-1, "waiting one mentioned")
+		w.met.Note(from == "scheduled" && failure == dmodel.NotFound, "rejected one not found")
 	}
 }
 
-func (w *dacsWorld) noteDeals(o dmodel.Outcome, chain dmodel.Chain) {
-	note := w.met.note
+func (w *World) noteDeals(o dmodel.Outcome, chain dmodel.Chain) {
+	note := w.met.Note
 	for _, d := range o.Deals {
 		note(d.Seller == "", "deal without a seller")
 		agreement, _ := w.model.Locate(d.Buyer, "dacs3:agreement:"+d.Job)
 		note(d.Seller != "" && chain.Programs[agreement].Failure != "", "seller kept through an outage")
-		for _, last := range w.last.Deals {
+		for _, last := range w.Last.Deals {
 			same := last.Job == d.Job && last.Buyer == d.Buyer
 			note(last.Job == d.Job && !same, "one job, two buyers")
 			note(same && last.Seller == "" && d.Seller != "", "seller attached later")
@@ -120,7 +120,7 @@ func (w *dacsWorld) noteDeals(o dmodel.Outcome, chain dmodel.Chain) {
 		note(v.Declared && slices.ContainsFunc(o.Deals, func(d dmodel.Deal) bool {
 			return d.Job == v.Job && d.Buyer == v.Buyer && d.Seller == v.Record
 		}), "declared displaces scanned")
-		note(slices.ContainsFunc(w.last.Catalog.Deals, func(last dmodel.Verdict) bool {
+		note(slices.ContainsFunc(w.Last.Catalog.Deals, func(last dmodel.Verdict) bool {
 			return last.Job == v.Job && last.Buyer == v.Buyer && last.Seller == v.Seller && last.Reads > v.Reads
 		}), "side over a ceiling")
 	}

@@ -1,0 +1,218 @@
+package dacsworld
+
+// The steps of a run other than writing, and the ways to set one up.
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/index"
+	dmodel "github.com/signeddir/signeddir/model/dacs"
+)
+
+var Job = fake.Job{ID: "job 1", Buyer: Buyer, Seller: Seller}
+
+func (w *World) Verified() int {
+	return len(slices.DeleteFunc(slices.Clone(w.Last.Catalog.Deals), func(v dmodel.Verdict) bool { return !v.Verified }))
+}
+
+// HistoryWriter keeps to the conditions of DX-G-5, given that it is not asked to overwrite.
+func HistoryWriter(t *rapid.T, worlds ...*World) *Writer {
+	registered := map[string]bool{}
+	return &Writer{T: t, Worlds: worlds, Keys: Everyone, Cast: Everyone, oneSigner: true, mayRegister: func(a fake.Agent) bool {
+		first := !registered[a.Claim]
+		registered[a.Claim] = true
+		return first
+	}}
+}
+
+// Settle lets reads succeed, and makes passes until they have nothing left to do
+// but retry what stays rejected.
+func (w *World) Settle() {
+	w.healAll()
+	for range w.bounds.Finality {
+		w.Mention()
+	}
+	w.Advance(time.Hour)
+	for passes := 0; ; passes++ {
+		w.Advance(time.Hour)
+		w.Pass()
+		busy := w.Last.Cursor < len(w.Txs)-w.bounds.Finality || len(w.Last.Examined) > 0
+		for _, r := range w.Last.Retries {
+			busy = busy || r.State == "transient"
+		}
+		if !busy {
+			return
+		}
+		if passes > 2*len(w.Txs) {
+			w.t.Fatalf("DX-G-5: the indexer does not settle: %+v", w.Last)
+		}
+	}
+}
+
+// Settled returns all that a catalog of the world's chain says, as a set of
+// texts, without times and without what order picks.
+func Settled(c *index.Catalog, w *World) map[string]int {
+	validMarkers := map[string]int{}
+	for _, p := range w.Programs {
+		if m, ok := p.Truth.(dmodel.Marker); ok && m.Valid {
+			validMarkers[m.ListingHash]++
+		}
+	}
+	var facts []string
+	add := func(parts ...any) {
+		text, err := json.Marshal(parts)
+		if err != nil {
+			w.t.Fatalf("%v", err)
+		}
+		facts = append(facts, string(text))
+	}
+	for _, s := range c.Sellers {
+		if slices.ContainsFunc(s.Listings, func(l index.Listing) bool { return l.ListingID == "shared" }) {
+			s.Identity = nil
+		}
+		add(s.Claim, s.DisplayName, s.Discovered, s.OwnerRegistered, s.Identity)
+		for _, l := range s.Listings {
+			if l.ObservedAt = 0; validMarkers[l.ContentHash] > 1 {
+				l.Revocation = nil
+			}
+			add(s.Claim, l)
+		}
+		for _, d := range s.Deals {
+			d.VerifiedAt = 0
+			add(s.Claim, d, d.Evidence)
+		}
+	}
+	return Set(facts)
+}
+
+// AnchorSoundDeal writes a deal that verifies.
+func (g *Writer) AnchorSoundDeal(j fake.Job) {
+	g.Each(func(w *World) {
+		w.Anchor(j.Buyer, j.AgreementName(), g.Keys.Agreement(j, "pay-dem", false))
+		w.AnchorSide(j, "buyer")
+		w.AnchorSide(j, "seller")
+	})
+}
+
+// Anchor stores a program at a locator that depends on its owner and name.
+func (w *World) Anchor(owner fake.Agent, name string, a Artifact) string {
+	p := Program{fake.Locator(owner.Name + name), owner, name, a}
+	w.write(p)
+	return p.Locator
+}
+
+func (w *World) AnchorSide(j fake.Job, role string) (ref string) {
+	party, bundle := holderOf(j, role), Everyone.Copy(j, role, "completed", "ok", false)
+	ref = w.Anchor(party, j.CopyName(role), bundle)
+	w.Anchor(party, "binding of "+ref, Everyone.Binding(party, bundle, ref, ""))
+	return ref
+}
+
+// DrawBounds returns bounds that a few dozen writes reach.
+func DrawBounds(t *rapid.T) dmodel.Bounds {
+	b := dmodel.Bounds{
+		Markers: rig.Pick(t, "markers", 1, 2, 3), Bindings: rig.Pick(t, "bindings", 2, 3, 4), Copies: rig.Pick(t, "copies", 1, 2, 3),
+		RejectedReads: rig.Pick(t, "rejectedReads", 1, 2), Slots: rig.Pick(t, "slots", 1, 2, 3), DeadLetterAfter: rig.Pick(t, "deadLetterAfter", 2, 3, 5),
+		MaxTxs: rig.Pick(t, "maxTxs", 6, 1000, 1000), Finality: rig.Pick(t, "finality", 0, 0, 2), ReplayDepth: rig.Pick(t, "replayDepth", 0, 2),
+		ResetThreshold: rig.Pick(t, "resetThreshold", 1, 4),
+	}
+	b.Retries = b.RejectedReads + rig.Pick(t, "transient share", 1, 2)
+	t.Logf("bounds: %+v", b)
+	return b
+}
+
+// DrawCrash returns a hook that dies at one of the first so many statements,
+// or just before or after one of the first so many commits.
+func DrawCrash(t *rapid.T, statements, commits int) func(index.Event) error {
+	kind, most := rig.Pick(t, "crash at", "sql", "sql", "commit", "committed"), commits
+	if kind == "sql" {
+		most = statements
+	}
+	n := rig.EvenByte.Draw(t, "which") * most / 256
+	return func(e index.Event) error {
+		if e.Kind != kind {
+			return nil
+		}
+		if n--; n < 0 {
+			return index.ErrCrash
+		}
+		return nil
+	}
+}
+
+var Failures = []dmodel.Failure{dmodel.Unavailable, dmodel.Unavailable, dmodel.Unavailable, dmodel.Invalid, dmodel.NotFound, dmodel.NotPublic}
+
+// Fail makes the reads of some program fail in one of the given ways.
+func (g *Writer) Fail(fits func(Program) bool, ways ...dmodel.Failure) {
+	if p, ok := g.target(fits); ok {
+		how := rig.Pick(g.T, "failure", ways...)
+		g.T.Logf("%s is %s", p.Locator, how)
+		g.Each(func(w *World) { w.Fail(p.Locator, how) })
+	}
+}
+
+// Outage fails the reads of the newest programs, which may not be scanned yet.
+func (g *Writer) Outage() {
+	for _, locator := range g.Written[max(0, len(g.Written)-rig.Pick(g.T, "outage", 2, 5)):] {
+		g.T.Logf("%s is unavailable", locator)
+		g.Each(func(w *World) { w.Fail(locator, dmodel.Unavailable) })
+	}
+}
+
+func (g *Writer) Heal() {
+	g.T.Logf("all reads work")
+	g.Each((*World).healAll)
+}
+
+func (w *World) healAll() {
+	for locator := range w.faults {
+		w.Fail(locator, "")
+	}
+}
+
+// Advance often stops on a retry's due time or a listing's expiry, or a
+// millisecond from either.
+func (g *Writer) Advance() {
+	d := rig.Pick(g.T, "advance", time.Millisecond, 10*time.Second-time.Millisecond, 10*time.Second, 20*time.Second, 15*time.Minute, time.Hour)
+	if left := Expiry - g.Worlds[0].Now(); left >= 0 && d == time.Hour {
+		d = time.Duration(left+rig.Pick[int64](g.T, "past the expiry", 0, 1, 1)) * time.Millisecond
+	}
+	g.T.Logf("advance %v", d)
+	g.Each(func(w *World) { w.Advance(d) })
+}
+
+func (g *Writer) Locate() {
+	if p, ok := g.target(Any); ok {
+		g.Worlds[0].CompareLocate(usually(g, "owner", p.Owner, g.Keys...), p.Name)
+		g.Worlds[0].CompareLookups(g.Worlds[0].Last)
+	}
+}
+
+// Upheaval is one of the steps that are costly, or that undo a run's work.
+func (g *Writer) Upheaval() {
+	w, what := g.Worlds[0], rig.Pick(g.T, "upheaval", "restart", "restart", "node down", "drain", "drain", "reset")
+	g.T.Logf("%s", what)
+	switch what {
+	case "restart":
+		w.Restart()
+	case "drain":
+		w.Pass()
+		w.Drain()
+	case "reset":
+		w.resetChain()
+	case "node down":
+		before := w.Dump()
+		w.Node.SetDown(true)
+		_, err := w.Indexer.Pass(context.Background())
+		w.Node.SetDown(false)
+		Equal(w.t, "DX-SCAN-1: whether a pass fails with the node down, and the index after it", []any{err != nil, w.Dump()}, []any{true, before})
+		w.met.Note(true, what)
+	}
+}
