@@ -41,7 +41,7 @@ func (r *publishRig) publish(t *testing.T, contentType string, body []byte, reco
 		admitted := newModel(r.d.Settings())
 		var ok bool
 		if want, ok = admitted.Admit(t0, "", modelRecord(*record)); ok {
-			want = r.model.Store(t0, modelRecord(*record))
+			want = r.model.Store(t0, "", modelRecord(*record))
 		}
 	}
 	commits := r.d.Stats().Commits

@@ -50,7 +50,7 @@ func (m *traceModel) publish(first, second int64, source string, r model.Record)
 	if refusal, ok := m.d.Admit(first, source, r); !ok {
 		return refusal
 	}
-	return m.d.Store(second, r)
+	return m.d.Store(second, source, r)
 }
 
 func (m *traceModel) replicate(now int64, r model.Record) model.Answer { return m.d.Replicate(now, r) }

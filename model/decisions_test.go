@@ -74,7 +74,7 @@ func fullTable(t *testing.T) {
 // twoSteps is PUB-19.
 func twoSteps(t *testing.T) {
 	d, r := model.New(small), fromWire(wire.Sign(ed25519.NewKeyFromSeed(make([]byte, 32)), 100, nil))
-	if late, timely := d.Store(201, r), d.Store(200, r); late.Rule != "PUB-19" || timely.Rule != "PUB-14" {
+	if late, timely := d.Store(201, "", r), d.Store(200, "", r); late.Rule != "PUB-19" || timely.Rule != "PUB-14" {
 		t.Errorf("once expired: %+v; just before: %+v", late, timely)
 	}
 }

@@ -1,6 +1,6 @@
 // Package model is the signed directory as a pure state machine: SPEC.md,
-// sections 1 to 7, in the same order and with no regard for speed. Tests
-// compare real relays with it.
+// sections 1 to 7 and the feature `policy`, in the same order and with no regard
+// for speed. Tests compare real relays with it.
 //
 // Call [New], then the operations, giving each the time in Unix seconds. There
 // is no I/O and no concurrency; a Directory is for one goroutine.
@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 )
 
@@ -43,12 +44,15 @@ type Answer struct {
 type Entry struct {
 	Record
 	Position int64
+	Charge   netip.Prefix // as in [Place]
 }
 
 // A Directory is the whole state of one relay.
 type Directory struct {
 	settings Settings
+	policy   Policy
 	held     []Entry // least recently used first
+	swept    []Place // those that were in grace at the last sweep
 	head     int64   // the last position given out
 
 	attempts  map[string][]int64 // the times of each tracked source's attempts
@@ -65,6 +69,7 @@ func New(s Settings) *Directory {
 func (d *Directory) Clone() *Directory {
 	c := *d
 	c.held, c.shared, c.attempts = slices.Clone(d.held), slices.Clone(d.shared), maps.Clone(d.attempts)
+	c.swept = slices.Clone(d.swept)
 	for source, times := range c.attempts {
 		c.attempts[source] = slices.Clone(times)
 	}
@@ -98,12 +103,12 @@ func (d *Directory) Publish(now int64, source string, r Record) Answer {
 	if refusal, ok := d.Admit(now, source, r); !ok {
 		return refusal
 	}
-	return d.Store(now, r)
+	return d.Store(now, source, r)
 }
 
 // Admit is the first step of a publish (PUB-19): the rows up to the rate limit.
 func (d *Directory) Admit(now int64, source string, r Record) (refusal Answer, ok bool) {
-	if refusal, ok := d.checkForm(r); !ok {
+	if refusal, ok := d.screen(source, r); !ok {
 		return refusal, false
 	}
 	skew := max(now-r.Timestamp, r.Timestamp-now)
@@ -117,20 +122,22 @@ func (d *Directory) Admit(now int64, source string, r Record) (refusal Answer, o
 }
 
 // Store is the second step of a publish that [Directory.Admit] let through.
-func (d *Directory) Store(now int64, r Record) Answer { return d.store(now, r, false) }
+func (d *Directory) Store(now int64, source string, r Record) Answer {
+	return d.store(now, source, r, false)
+}
 
 // Replicate is the table of section 3 with the changes of section 7.
 func (d *Directory) Replicate(now int64, r Record) Answer {
-	if refusal, ok := d.checkForm(r); !ok {
+	if refusal, ok := d.screen("", r); !ok {
 		return refusal
 	}
 	if !d.visible(now, r) {
 		return d.withClock(now, "bad_timestamp", "REP-3")
 	}
-	return d.store(now, r, true)
+	return d.store(now, "", r, true)
 }
 
-func (d *Directory) checkForm(r Record) (refusal Answer, ok bool) {
+func (d *Directory) screen(source string, r Record) (refusal Answer, ok bool) {
 	switch {
 	case !d.settings.Enabled:
 		return Answer{Status: "disabled", Rule: "PUB-1"}, false
@@ -138,19 +145,23 @@ func (d *Directory) checkForm(r Record) (refusal Answer, ok bool) {
 		return Answer{Status: "malformed", Rule: "PUB-2"}, false
 	case int64(len(r.Payload)) > d.settings.MaxEntryBytes:
 		return Answer{Status: "too_large", Rule: "PUB-3"}, false
+	case d.blocked(source, r):
+		return Answer{Status: "blocked", Rule: "POL-2"}, false
 	}
 	return Answer{}, true
 }
 
-func (d *Directory) store(now int64, r Record, replicated bool) Answer {
+func (d *Directory) store(now int64, source string, r Record, replicated bool) Answer {
 	if !r.Valid() {
 		return Answer{Status: "bad_signature", Rule: "PUB-6"}
 	}
 	if !d.visible(now, r) {
 		return d.withClock(now, "bad_timestamp", "PUB-19")
 	}
-	all := d.live(now)
-	own := byAuthor(all, r.Author)
+	if d.blocked(source, r) { // The policy has changed since the first step.
+		return Answer{Status: "blocked", Rule: "POL-2"}
+	}
+	own := byAuthor(d.live(now), r.Author)
 
 	for _, e := range own {
 		if e.Timestamp == r.Timestamp {
@@ -158,7 +169,7 @@ func (d *Directory) store(now int64, r Record, replicated bool) Answer {
 			case 0:
 				return Answer{Status: "duplicate", Rule: "PUB-7"}
 			case -1:
-				return d.put(now, r, "PUB-8", e)
+				return d.replace(now, r, "PUB-8", e)
 			default:
 				return d.stale(now, own, "PUB-9")
 			}
@@ -169,40 +180,51 @@ func (d *Directory) store(now int64, r Record, replicated bool) Answer {
 		oldest, newest := own[0], own[len(own)-1]
 		switch {
 		case d.ahead(now, newest.Record):
-			return d.put(now, r, "EVI-3", newest)
+			return d.replace(now, r, "EVI-3", newest)
 		case r.Timestamp > oldest.Timestamp:
-			return d.put(now, r, "PUB-10", oldest)
+			return d.replace(now, r, "PUB-10", oldest)
 		default:
 			return d.stale(now, own, "PUB-11")
 		}
 	}
 
-	if int64(len(all)) >= d.settings.MaxTotalEntries {
+	c := d.claim(now, source, r)
+	if d.overShare(now, c) {
+		return Answer{Status: "over_share", Rule: "POL-8"}
+	}
+
+	if all := d.capped(now); int64(len(all)) >= d.settings.MaxTotalEntries && !d.pinned(r.Author) {
 		victim, newest := all[0], all[len(all)-1]
 		switch {
 		case d.ahead(now, newest.Record):
-			return d.put(now, r, "EVI-3", newest)
+			return d.put(now, r, c, "EVI-3", newest)
 		case r.Timestamp < victim.Timestamp:
 			return d.withClock(now, "full", "PUB-12")
 		case r.Timestamp == victim.Timestamp && replicated:
 			return d.withClock(now, "full", "REP-4")
 		default:
-			return d.put(now, r, "PUB-13", victim)
+			return d.put(now, r, c, "PUB-13", victim)
 		}
 	}
 
-	return d.put(now, r, "PUB-14")
+	return d.put(now, r, c, "PUB-14")
+}
+
+// replace stores r in place of old, whose charge it inherits (POL-7).
+func (d *Directory) replace(now int64, r Record, rule string, old Entry) Answer {
+	return d.put(now, r, claim{charge: old.Charge}, rule, old)
 }
 
 // put stores r at the next position (FEED-1), in place of any given entry.
-func (d *Directory) put(now int64, r Record, rule string, displaced ...Entry) Answer {
+func (d *Directory) put(now int64, r Record, c claim, rule string, displaced ...Entry) Answer {
 	for _, e := range displaced {
 		d.remove(e)
 	}
 	// Without this, a clock that went back could revive more than a cap allows.
 	d.Sweep(now)
+	d.swept = filter(d.swept, func(p Place) bool { return p.Position != c.takesOver })
 	d.head++
-	d.held = append(d.held, Entry{r, d.head})
+	d.held = append(d.held, Entry{r, d.head, c.charge})
 	return Answer{Status: "stored", Rule: rule}
 }
 
@@ -311,9 +333,10 @@ func (d *Directory) Get(now int64, author []byte) (records []Record, ok bool) {
 	return records, true
 }
 
-// Sweep deletes the expired records (TIME-1).
+// Sweep deletes the expired records (TIME-1), and keeps their places (POL-6).
 func (d *Directory) Sweep(now int64) {
 	if d.settings.Enabled {
+		d.swept = d.inGrace(now)
 		d.held = filter(d.held, func(e Entry) bool { return !d.expired(now, e.Record) })
 	}
 }
@@ -323,14 +346,20 @@ func (d *Directory) Restart(now int64, s Settings) {
 	d.settings = s
 	d.attempts, d.shared, d.lastCheck = map[string][]int64{}, nil, 0
 	slices.SortFunc(d.held, byPosition)
-	if !s.Enabled {
+	d.enforce(now)
+}
+
+// enforce removes what the settings and the policy exclude (RUN-3, POL-10).
+func (d *Directory) enforce(now int64) {
+	if !d.settings.Enabled {
 		return
 	}
+	d.dropBlocked()
 	d.Sweep(now)
 	for _, e := range d.Held() {
-		d.trim(now, byAuthor(d.live(now), e.Author), s.MaxEntriesPerAuthor)
+		d.trim(now, byAuthor(d.live(now), e.Author), d.settings.MaxEntriesPerAuthor)
 	}
-	d.trim(now, d.live(now), s.MaxTotalEntries)
+	d.trim(now, d.capped(now), d.settings.MaxTotalEntries)
 }
 
 // trim evicts from entries, which are in the order of live, until n remain.

@@ -9,7 +9,7 @@ import (
 // request. Treat one that you do not know as a refusal.
 type Status string
 
-// The statuses of SPEC.md, section 3. Each comment says what to do next.
+// The statuses of SPEC.md, sections 3 and 15. Each comment says what to do next.
 const (
 	Stored       Status = "stored"        // Nothing: the record is synced.
 	Duplicate    Status = "duplicate"     // Nothing: the relay already had it.
@@ -21,6 +21,8 @@ const (
 	BadSignature Status = "bad_signature" // Mend the signing.
 	Stale        Status = "stale"         // Sign above HeldTimestamp.
 	Full         Status = "full"          // Sign with a later timestamp.
+	Blocked      Status = "blocked"       // Use another relay: this one's operator refuses the record.
+	OverShare    Status = "over_share"    // Renew a key that is held, or use another relay.
 	Unavailable  Status = "unavailable"   // Send it again later; it may already be stored.
 )
 

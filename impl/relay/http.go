@@ -34,6 +34,8 @@ var httpCodes = map[wire.Status]int{
 	wire.BadSignature: http.StatusBadRequest,
 	wire.Stale:        http.StatusConflict,
 	wire.Full:         http.StatusInsufficientStorage,
+	wire.Blocked:      http.StatusForbidden,
+	wire.OverShare:    http.StatusInsufficientStorage,
 	wire.Unavailable:  http.StatusServiceUnavailable,
 }
 

@@ -34,7 +34,7 @@ type Message struct {
 }
 
 // Code returns the number that stands for a status in a STATUS (HR-9). Stored
-// and Duplicate are both 0, and Full and Unavailable both 7.
+// and Duplicate are both 0. Full, Unavailable, Blocked and OverShare are all 7.
 func Code(s wire.Status) int64 {
 	switch s {
 	case wire.Stored, wire.Duplicate:

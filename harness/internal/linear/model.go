@@ -145,7 +145,7 @@ func (s *spec) apply(from *model.Directory, now int64, step *step) outcome {
 			d = from
 		}
 	case step.Type == wire.TypePublish:
-		answer = d.Store(now, r)
+		answer = d.Store(now, step.source, r)
 	case step.Type == replicate:
 		answer = d.Replicate(now, r)
 	default:
