@@ -204,6 +204,13 @@ func (r *cborReading) request(data []byte) map[string]any {
 		if it := m["cursor"]; it != nil && r.text(it) != "" {
 			out["cursor"] = r.cursor(it)
 		}
+		if it := m["authors"]; it != nil {
+			keys := r.array(it, func(key *cborItem) any { return r.fixed(key, 32) })
+			if len(keys) < 1 || len(keys) > 1000 {
+				r.refuse("FIL-1: too few keys, or too many")
+			}
+			out["authors"] = keys
+		}
 	default:
 		r.refuse("WS-6: unknown type")
 	}

@@ -34,8 +34,15 @@ func FuzzRequest(f *testing.F) {
 		{ID: wire.MaxInteger, Type: wire.TypeGet, Author: record.Author},
 		{ID: 256, Type: wire.TypeList, Since: t0, Limit: 1001, Cursor: "a-Z_0.9~"},
 		{ID: 65536, Type: wire.TypeSubscribe, Cursor: wire.Start},
+		{ID: 2, Type: wire.TypeSubscribe, Authors: []wire.PublicKey{{2}, {1}, {2}}},
 	} {
 		addWithExtras(f, r.Append(nil))
+	}
+	for _, keys := range []int{wire.MaxAuthors, wire.MaxAuthors + 1} {
+		f.Add(wire.Request{ID: 1, Type: wire.TypeList, Authors: make([]wire.PublicKey, keys)}.Append(nil))
+	}
+	for _, authors := range []any{[]any{}, []any{make([]byte, 31)}, make([]byte, 32), cborRaw("\xf6")} {
+		f.Add(cborWrite(map[string]any{"id": uint64(1), "type": "list", "authors": authors}))
 	}
 	body, _ := record.MarshalCBOR()
 	addWithExtras(f, body)

@@ -3,6 +3,7 @@ package vectors
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -103,11 +104,17 @@ func (c *cddl) single() cddlType {
 		low, high := must(strconv.ParseUint(token, 10, 64)), must(strconv.ParseUint(c.next(), 10, 64))
 		return func(v any) bool { return is[uint64](v) && low <= v.(uint64) && v.(uint64) <= high }
 	case token == "[":
-		c.need("*")
+		least, most := 0, math.MaxInt
+		if !c.take("*") {
+			least = must(strconv.Atoi(c.next()))
+			c.need("*")
+			most = must(strconv.Atoi(c.next()))
+		}
 		element := c.choice()
 		c.need("]")
 		return func(v any) bool {
-			return is[[]any](v) && !slices.ContainsFunc(v.([]any), func(e any) bool { return !element(e) })
+			items, ok := v.([]any)
+			return ok && least <= len(items) && len(items) <= most && !slices.ContainsFunc(items, func(e any) bool { return !element(e) })
 		}
 	case token == "{":
 		entries := c.entries("}")

@@ -7,13 +7,14 @@ import "bytes"
 // payload shares data's memory.
 func ParseRequest(data []byte) (Request, error) {
 	var m struct {
-		ID     item `cbor:"id"`
-		Type   item `cbor:"type"`
-		Record item `cbor:"record"`
-		Author item `cbor:"authorPubkey"`
-		Since  item `cbor:"since"`
-		Limit  item `cbor:"limit"`
-		Cursor item `cbor:"cursor"`
+		ID      item `cbor:"id"`
+		Type    item `cbor:"type"`
+		Record  item `cbor:"record"`
+		Author  item `cbor:"authorPubkey"`
+		Since   item `cbor:"since"`
+		Limit   item `cbor:"limit"`
+		Cursor  item `cbor:"cursor"`
+		Authors item `cbor:"authors"`
 	}
 	var d reader
 	d.members("the message", data, &m)
@@ -26,9 +27,10 @@ func ParseRequest(data []byte) (Request, error) {
 	case TypeList:
 		r.Since = d.optionalInteger("since", m.Since)
 		r.Limit = d.optionalInteger("limit", m.Limit)
-		r.Cursor = d.optionalCursor("cursor", m.Cursor)
+		fallthrough
 	case TypeSubscribe:
 		r.Cursor = d.optionalCursor("cursor", m.Cursor)
+		r.Authors = d.optionalAuthors(m.Authors)
 	default:
 		d.fail("type must be publish, list, get or subscribe, not %.32q", r.Type)
 	}
@@ -119,6 +121,22 @@ func (d *reader) record(it item) (r Record) {
 
 func (d *reader) records(it item) []Record {
 	return each(d, d.array("records", it), d.record)
+}
+
+// optionalAuthors is FIL-1.
+func (d *reader) optionalAuthors(it item) []PublicKey {
+	if it == nil {
+		return nil
+	}
+	keys := d.array("authors", it)
+	if len(keys) == 0 || len(keys) > MaxAuthors {
+		d.fail("authors must have 1 to %d keys, not %d", MaxAuthors, len(keys))
+		return nil
+	}
+	return each(d, keys, func(it item) (key PublicKey) {
+		d.fixed("each of authors", it, key[:])
+		return key
+	})
 }
 
 func (d *reader) events(it item) []Event {

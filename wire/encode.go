@@ -35,11 +35,12 @@ type recordMap struct {
 
 type requestMap struct {
 	envelope
-	Record *recordMap `json:"record,omitempty"`
-	Author []byte     `json:"authorPubkey,omitempty"`
-	Since  int64      `json:"since,omitempty"`
-	Limit  int64      `json:"limit,omitempty"`
-	Cursor string     `json:"cursor,omitempty"`
+	Record  *recordMap  `json:"record,omitempty"`
+	Author  []byte      `json:"authorPubkey,omitempty"`
+	Since   int64       `json:"since,omitempty"`
+	Limit   int64       `json:"limit,omitempty"`
+	Cursor  string      `json:"cursor,omitempty"`
+	Authors []PublicKey `json:"authors,omitempty"`
 }
 
 type resultMap struct {
@@ -96,9 +97,9 @@ func (r Request) Append(buf []byte) []byte {
 	case TypeGet:
 		m.Author = r.Author[:]
 	case TypeList:
-		m.Since, m.Limit, m.Cursor = r.Since, r.Limit, r.Cursor
+		m.Since, m.Limit, m.Cursor, m.Authors = r.Since, r.Limit, r.Cursor, r.Authors
 	case TypeSubscribe:
-		m.Cursor = r.Cursor
+		m.Cursor, m.Authors = r.Cursor, r.Authors
 	}
 	return appendCBOR(buf, len(r.Record.Payload)+recordOverhead, &m)
 }

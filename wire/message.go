@@ -21,6 +21,9 @@ const (
 // Start is the cursor that stands before the whole feed.
 const Start = "start"
 
+// MaxAuthors is the most keys that one list or subscription can ask for (FIL-1).
+const MaxAuthors = 1000
+
 // A Request is a message from a client. Only the fields of its Type count.
 type Request struct {
 	ID   int64
@@ -31,6 +34,8 @@ type Request struct {
 	Since  int64     // list
 	Limit  int64     // list
 	Cursor string    // list, subscribe
+
+	Authors []PublicKey // list, subscribe: as in [Query]
 }
 
 // A Reply is a message from a relay. Only the field of its Type counts.
@@ -50,6 +55,10 @@ type Query struct {
 	Since  int64  // only records with a higher timestamp
 	Cursor string // only records after it
 	Limit  int64  // 500 if zero, and 1,000 at most
+
+	// Authors, unless it is empty, leaves out everyone else's records (FIL-3).
+	// It has at most [MaxAuthors] keys.
+	Authors []PublicKey
 }
 
 // A Page is part of a list. Cursor continues the list while More is true, and
