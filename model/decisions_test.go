@@ -22,7 +22,9 @@ func TestDecisions(t *testing.T) {
 	t.Run("form", recordForm)
 	t.Run("table", fullTable)
 	t.Run("two steps", twoSteps)
-	for _, name := range []string{"scenarios.json", "records.json"} {
+	t.Run("policy between the steps", policyBetweenSteps)
+	t.Run("addresses", addressesShareQuotas)
+	for _, name := range []string{"scenarios.json", "records.json", "policy.json"} {
 		t.Run(name, func(t *testing.T) { replayFile(t, name) })
 	}
 }
@@ -93,6 +95,7 @@ type step struct {
 	Request                       struct {
 		Op, Connection, Source                  string
 		Settings                                model.Settings
+		Policy                                  json.RawMessage
 		Now, Timestamp                          int64
 		Bytes, AuthorPubkey, Payload, Signature hexBytes
 	}
@@ -100,6 +103,7 @@ type step struct {
 		model.Answer
 		Records     []string
 		More, Valid *bool
+		ErrorNames  string
 		Digest      hexBytes
 	}
 }
@@ -108,6 +112,7 @@ type step struct {
 type replay struct {
 	*testing.T
 	d             *model.Directory
+	settings      model.Settings
 	now           int64
 	labels        map[string]string // by signature
 	cursors       map[string]int64
@@ -146,15 +151,23 @@ func (r *replay) same(s step, got, want any) {
 }
 
 func (r *replay) play(s step) {
+	if s.Expect.ErrorNames != "" {
+		return
+	}
 	switch q := s.Request; q.Op {
 	case "reset":
 		r.d, r.now, r.cursors, r.subscriptions = model.New(q.Settings), q.Now, map[string]int64{}, map[string]int64{}
+		r.settings = q.Settings
+		r.d.SetPolicy(r.now, r.policy(q.Policy))
+	case "policy":
+		r.d.SetPolicy(r.now, r.policy(q.Policy))
 	case "clock":
 		r.now = q.Now
 	case "sweep":
 		r.d.Sweep(r.now)
 	case "restart":
-		r.d.Restart(r.now, q.Settings)
+		r.settings = q.Settings
+		r.d.RestartWith(r.now, q.Settings, r.policy(q.Policy))
 		clear(r.subscriptions)
 	case "verify":
 		record := model.Record{Author: q.AuthorPubkey, Timestamp: q.Timestamp, Payload: q.Payload, Signature: q.Signature}

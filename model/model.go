@@ -115,7 +115,7 @@ func (d *Directory) Admit(now int64, source string, r Record) (refusal Answer, o
 	if skew >= d.settings.ClockSkewToleranceSeconds || d.expired(now, r) {
 		return d.withClock(now, "bad_timestamp", "PUB-4"), false
 	}
-	if wait := d.attempt(now, source); wait > 0 {
+	if wait := d.attempt(now, quota(source)); wait > 0 {
 		return Answer{Status: "rate_limited", Rule: "PUB-5", RetryAfterSeconds: wait}, false
 	}
 	return Answer{}, true
@@ -247,6 +247,17 @@ func (d *Directory) live(now int64) []Entry {
 	live := filter(d.held, func(e Entry) bool { return !d.expired(now, e.Record) })
 	slices.SortStableFunc(live, func(a, b Entry) int { return cmp.Compare(a.Timestamp, b.Timestamp) })
 	return live
+}
+
+// quota is RATE-2, for a source whose name is an address.
+func quota(source string) string {
+	switch a := address(source); {
+	case a.Is4():
+		return a.String()
+	case a.Is6():
+		return netip.PrefixFrom(a, 64).Masked().String()
+	}
+	return source
 }
 
 // attempt is section 5. It uses quota and returns 0, or returns how many

@@ -73,6 +73,8 @@ func files() map[string][]byte {
 			settingRanges, screening, checkOrder, conflicts, authorCap, eviction, hiddenRecords, rateLimit,
 			expiry, listing, cursors, subscriptions, restarts, replication, framing),
 		"large.json": build("Scenarios that need long payloads or many records.", longPayloads, manyRecords),
+		"policy.json": build("The optional feature policy: blocking, pinning and the reserve rule.",
+			policyRanges, blocking, pinning, reserve, inheritance, grace),
 	}
 }
 
