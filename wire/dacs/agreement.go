@@ -7,7 +7,19 @@ type Agreement struct {
 	JobID         string
 	Buyer, Seller string // claims; both have signed
 	Rail          string // "unknown" if the agreement names none
+	Price         Price  // zero in a legacy agreement
+
+	commit  string // the kind of step that makes such an agreement
+	payouts []any
 }
+
+// A Price has an amount in decimal digits, to be added exactly.
+type Price struct {
+	Amount   string `json:"amount"`
+	Currency string `json:"currency"`
+}
+
+const commitPlain, commitPayeeBound = "commit-agreement", "commit-payee-bound-agreement"
 
 // VerifyAgreement checks a plain, payee-bound or legacy agreement. Every
 // signature must verify, and the buyer's and seller's must be among them.
@@ -31,8 +43,9 @@ func VerifyAgreement(o Object) (Agreement, error) {
 		r.need(o["agreementVersion"] == "1" || o["payeeBoundAgreementVersion"] == "1", `its version is not "1"`)
 		r.need(is[string](o["jobId"]) && is[Object](o["listingRef"]), "it needs a jobId and a listingRef")
 		r.need(isPrice(terms["price"]), "terms.price is not a price")
+		a.Price, a.commit = Price{str(obj(terms["price"])["amount"]), str(obj(terms["price"])["currency"])}, commitPlain
 		if payee {
-			domain = "dacs-payee-bound-agreement:v1:"
+			domain, a.commit, a.payouts = "dacs-payee-bound-agreement:v1:", commitPayeeBound, arr(terms["payoutBindings"])
 			r.need(every(terms["payoutBindings"], isPayout), "terms.payoutBindings is malformed")
 		} else {
 			r.need(!has(terms, "payoutBindings"), "only a payee-bound agreement has terms.payoutBindings")

@@ -63,7 +63,8 @@ func TestListingRules(t *testing.T) {
 		{l(set("padding", strings.Repeat("x", 16384))), "16384 bytes"},
 		{l(in("offering", "title", strings.Repeat("😀", 100))), ""},
 		{l(in("offering", "title", strings.Repeat("😀", 100)+"x")), "title"},
-		{l(in("offering", "category", "Upper")), "category"},
+		{l(in("offering", "category", "Data.Météo")), ""},
+		{l(in("offering", "category", "Data..Weather")), "category"},
 		{l(in("offering", "tags", slices.Repeat([]any{"t"}, 17))), "tags"},
 		{l(in("seller", "publicEndpoint", "https://example.org/a")), ""},
 		{l(in("seller", "publicEndpoint", "http://example.org")), "publicEndpoint"},
@@ -76,12 +77,16 @@ func TestListingRules(t *testing.T) {
 		{l(set("pipeline", append(fake.Pipeline("fixed-price"), object{"kind": "pay-later"}))), "unknown kind"},
 		{l(in("pricing", "price", fake.Price("0"))), "pricing"},
 		{priced("rfq", object{"kind": "negotiable", "bandCenter": one, "minPct": 100, "maxPct": 0}), "pricing"},
+		{priced("fixed-price", object{"kind": "negotiable", "bandCenter": one, "minPct": 10, "maxPct": 0}), ""},
+		{priced("sealed-envelope-procurement", object{"kind": "auction", "selectionRule": "lowest-price"}), ""},
+		{priced("sealed-envelope-procurement", object{"kind": "fixed", "price": one}), "pricing"},
 		{priced("sealed-envelope", object{"kind": "auction", "selectionRule": "lowest"}), ""},
 		{priced("rfq", object{"kind": "auction", "selectionRule": "lowest"}), "pricing"},
 		{priced("rfq", object{"kind": "metered", "unitPrice": one, "unit": "page", "minTotal": one}), ""},
 		{priced("rfq", object{"kind": "metered", "unitPrice": one, "unit": "page", "minTotal": object{"amount": "1", "currency": "EUR"}}), "pricing"},
 		{seller.LegacyListing("x"), ""},
-		{seller.LegacyListing("x", set("supportedDelivery", []any{1})), "invalid listing"},
+		{seller.LegacyListing("x", set("supportedDelivery", []any{1})), "legacy profile"},
+		{seller.LegacyListing("my service"), "its id"},
 		{stranger.Sign("dacs-listing:v1:", seller.LegacyListing("x")), "not agentId"},
 		{nil, "invalid listing"},
 	})
@@ -107,7 +112,8 @@ func TestAgreementRules(t *testing.T) {
 		{fake.Clone(job.Agreement(), func(o object) { o["signatures"] = append(o["signatures"].([]any), nil) }), "does not verify"},
 		{buyer.Sign("dacs-agreement:v1:", legacy), "signature member"},
 	})
-	equal(t, must(dacs.VerifyAgreement(fake.Cosign(legacy, buyer, seller))), dacs.Agreement{JobID: "job", Buyer: buyer.Claim, Seller: seller.Claim, Rail: "pay-x402"})
+	a := must(dacs.VerifyAgreement(fake.Cosign(legacy, buyer, seller)))
+	equal(t, []string{a.JobID, a.Buyer, a.Seller, a.Rail}, []string{"job", buyer.Claim, seller.Claim, "pay-x402"})
 }
 
 func faulty(outcome, party string) fake.Edit {
@@ -138,7 +144,9 @@ func TestBundleRules(t *testing.T) {
 		{b(faulty("aborted-by-other", "orchestrator")), "faultedParty"},
 		{b(set("faultedParty", "none")), "faultedParty"},
 		{b(set("faultBundleVersion", "1")), "exactly one"},
-		{b(set("amendments", []any{1})), "amendments"},
+		{b(set("amendments", []any{1})), ""},
+		{b(set("amendments", nil)), "amendments"},
+		{b(drop("bundleVersion"), set("evidenceBoundFaultBundleVersion", "1")), "not supported"},
 		{b(set("outcome", "fine")), "outcome"},
 		{b(set("phaseSummary", []any{phase, phase})), "phaseSummary"},
 		{b(set("anchoredByRole", "orchestrator")), "anchoredByRole"},
@@ -154,7 +162,9 @@ func TestReconcile(t *testing.T) {
 		{job.Copy("seller", set("outcome", "failed-counterparty")), ""},
 		{job.Copy("seller", set("outcome", "failed-perm")), "outcome"},
 		{job.Copy("seller", set("outcome", "failed-counterparty"), set("phaseSummary", []any{})), "phases"},
-		{job.Copy("seller", faulty("failed-counterparty", "buyer")), "type"},
+		{job.Copy("seller", faulty("failed-counterparty", "buyer")), ""},
+		{job.Copy("seller", faulty("failed-perm", "seller")), "at fault"},
+		{job.Copy("seller", faulty("aborted-by-other", "buyer")), "outcome"},
 	})
 }
 

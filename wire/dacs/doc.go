@@ -7,5 +7,6 @@
 // not know included, so never decode an artifact into a struct first.
 //
 // Nothing here does I/O or reads a clock. A verified artifact is well formed
-// and signed by the right keys; what it refers to has not been fetched.
+// and signed by the right keys. To check what a bundle cites as well, give
+// [Bundle.Resolve] a function that reads programs.
 package dacs

@@ -25,12 +25,14 @@ type Listing struct {
 
 var (
 	listingIDPattern = regexp.MustCompile(`^[A-Za-z0-9._~-]{1,128}$`)
-	categoryPattern  = regexp.MustCompile(`^[a-z0-9.-]{1,64}$`)
+	// The standard takes any category whose parts are not empty. The first
+	// alternative is what directories took before it said so.
+	categoryPattern = regexp.MustCompile(`^([a-z0-9.-]{1,64}|[^.]+(\.[^.]+)*)$`)
 
 	stepKinds = []string{
 		"vet-credentials", "rate",
-		"negotiate-fixed-price", "negotiate-rfq", "negotiate-sealed-envelope",
-		"commit-agreement", "commit-payee-bound-agreement",
+		"negotiate-fixed-price", "negotiate-rfq", "negotiate-sealed-envelope", "negotiate-sealed-envelope-procurement",
+		commitPlain, commitPayeeBound,
 		"pay-evm-erc20", "pay-solana-spl", "pay-cross-chain-htlc", "pay-cross-chain-liquidity-tank",
 		"pay-ap2", "pay-x402", "pay-dem",
 		"deliver-storage-program", "deliver-entitlement", "deliver-attested-payload",
@@ -56,7 +58,8 @@ func VerifyListing(o Object) (Listing, error) {
 
 	signature := obj(o["signature"])
 	l.Signer = claimOf(signature["signer"])
-	switch currentShape(r, o); {
+	currentShape(r, o)
+	switch {
 	case r.err == nil:
 		l.Profile, l.Seller = ProfileCurrent, verifyIdentity(r, obj(obj(o["seller"])["identity"]), l.Signer)
 	case isLegacyListing(o):
@@ -66,6 +69,11 @@ func VerifyListing(o Object) (Listing, error) {
 			l.Signer, signature = l.Seller, Object{"algorithm": "ed25519", "value": o["signature"]}
 		}
 		r.need(l.Signer == l.Seller, "the signer is not agentId")
+		// No marker could name any other id, so the listing could never be revoked.
+		r.need(listingIDPattern.MatchString(l.ID), "its id is not 1 to 128 of A-Z a-z 0-9 . _ ~ -")
+	case has(o, "agentId") && !has(o, "dacsVersion"):
+		r.err = nil
+		r.need(false, "a member of the legacy profile is missing or malformed")
 	}
 	if r.err != nil || !r.need(verifyEntry(embeddedKey(l.Signer), "dacs-listing:v1:"+l.Hash, signature), "the signature does not verify") {
 		return Listing{}, r.err
@@ -85,7 +93,7 @@ func currentShape(r *rules, o Object) {
 	r.need(is[Object](seller["identity"]), "seller.identity is not an object")
 	r.need(isText(offering["title"], 0, 200), "offering.title is not a string of at most 200 characters")
 	r.need(isText(offering["description"], 0, 2000), "offering.description is not a string of at most 2000 characters")
-	r.need(categoryPattern.MatchString(str(offering["category"])), "offering.category is not 1 to 64 of a-z 0-9 . -")
+	r.need(categoryPattern.MatchString(str(offering["category"])), "offering.category is not a list of names with dots between them")
 	r.need(!has(offering, "tags") || len(arr(offering["tags"])) <= 16 && every(offering["tags"], func(tag any) bool { return isText(tag, 0, 32) }),
 		"offering.tags is not at most 16 strings of at most 32 characters")
 	r.need(is[Object](offering["deliverable"]), "offering.deliverable is not an object")
@@ -128,12 +136,12 @@ func pricingFits(p Object, pattern string) bool {
 	case "fixed":
 		return pattern == "fixed-price" && isPrice(p["price"])
 	case "negotiable":
-		return pattern == "rfq" && isPrice(p["bandCenter"]) && is[float64](p["minPct"]) && is[float64](p["maxPct"]) &&
+		return oneOf(pattern, "fixed-price", "rfq") && isPrice(p["bandCenter"]) && is[float64](p["minPct"]) && is[float64](p["maxPct"]) &&
 			0 <= num(p["minPct"]) && num(p["minPct"]) < 100 && num(p["maxPct"]) >= 0
 	case "auction":
-		return pattern == "sealed-envelope" && (!has(p, "reservePrice") || isPrice(p["reservePrice"])) && is[string](p["selectionRule"])
+		return strings.HasPrefix(pattern, "sealed-envelope") && (!has(p, "reservePrice") || isPrice(p["reservePrice"])) && is[string](p["selectionRule"])
 	case "metered":
-		return (pattern == "fixed-price" || pattern == "rfq") && isPrice(p["unitPrice"]) && isText(p["unit"], 1, 64) &&
+		return oneOf(pattern, "fixed-price", "rfq") && isPrice(p["unitPrice"]) && str(p["unit"]) != "" &&
 			(!has(p, "minTotal") || isPrice(p["minTotal"]) && obj(p["minTotal"])["currency"] == obj(p["unitPrice"])["currency"])
 	}
 	return false

@@ -26,7 +26,8 @@ func Parse(text []byte) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.peek(); p.at < len(text) {
+	p.peek()
+	if p.at < len(text) {
 		return nil, p.fail("text after the value")
 	}
 	return v, nil

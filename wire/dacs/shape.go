@@ -60,7 +60,7 @@ var amountPattern = regexp.MustCompile(`^(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$`)
 func isPrice(v any) bool {
 	p := obj(v)
 	return amountPattern.MatchString(str(p["amount"])) && p["amount"] != "0" &&
-		isText(p["currency"], 1, 64) && (!has(p, "unit") || isText(p["unit"], 1, 64))
+		str(p["currency"]) != "" && (!has(p, "unit") || is[string](p["unit"]))
 }
 
 // rules remembers the first rule that an artifact breaks.

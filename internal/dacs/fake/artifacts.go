@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -39,7 +42,10 @@ func Set(name string, value any) Edit { return func(o dacs.Object) { o[name] = v
 // Clone returns a deep copy of o in which every value is of a type that
 // dacs.Parse returns, so that edits may use ints, typed slices and structs.
 func Clone(o dacs.Object, edits ...Edit) dacs.Object {
-	v := must(dacs.Parse(encode(o))).(dacs.Object)
+	var v dacs.Object
+	if err := json.Unmarshal(encode(o), &v); err != nil {
+		panic(err)
+	}
 	for _, edit := range edits {
 		edit(v)
 		v = Clone(v)
@@ -47,20 +53,13 @@ func Clone(o dacs.Object, edits ...Edit) dacs.Object {
 	return v
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // Hash returns the content hash of o without the named members.
 func Hash(o dacs.Object, without ...string) string {
 	o = maps.Clone(o)
-	for _, name := range without {
+	for _, name := range append(without, "signature", "signatures") {
 		delete(o, name)
 	}
-	return must(dacs.ContentHash(o))
+	return digest(Clone(o))
 }
 
 // Signature returns the agent's signature of a message, in unpadded base64url.
@@ -170,8 +169,14 @@ func (a Agent) Registration(edits ...Edit) dacs.Object {
 // SignRegistration returns a well-formed registration with the agent's
 // signature, dated in Unix milliseconds.
 func (a Agent) SignRegistration(o dacs.Object, at int64) dacs.Object {
-	g := must(dacs.ParseRegistration(o))
-	g.SignedAt = at
-	message := must(g.Message())
+	o = Clone(o)
+	list := func(name string) []any { a, _ := o[name].([]any); return a }
+	anchors := slices.SortedFunc(slices.Values(list("listingAnchors")), func(a, b any) int { return strings.Compare(a.(string), b.(string)) })
+	message := fmt.Sprintf("dacs-directory registration\nclaim:%s\nname:%s\nanchors:%s\ndeals:%s\n",
+		o["primaryClaim"], strings.TrimSpace(o["displayName"].(string)), digest(slices.Compact(anchors)), digest(list("deals")))
+	if o["bundleBindings"] != nil {
+		message += "bundle-bindings:" + digest(list("bundleBindings")) + "\n"
+	}
+	message += fmt.Sprint("at:", at)
 	return Clone(o, Set("ownerSignature", dacs.Object{"message": message, "signature": a.Signature(message), "signedAt": at}))
 }

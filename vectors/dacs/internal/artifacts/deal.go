@@ -80,6 +80,7 @@ func (s *suite) copies() {
 	good("anchoredByRole changed after signing", with(signCopy(bundle), "anchoredByRole", "seller"), true)
 	good("with an orchestrator", cosign(bundleDomain, three, buyer, seller, third), true)
 	good("optional members", signCopy(with(bundle, "amendments", list{}, "ratingRefs", list{}, "parties.0.bundleHash", "sha256:"+strings.Repeat("A", 64))), true)
+	good("an amendment, and a registry version of 0", signCopy(with(bundle, "amendments", list{object{}}, "railRegistryVersion", 0)), true)
 	good("an abort that the anchoring party signed alone", cosign(bundleDomain, abort, buyer), false)
 	good("a fault bundle, completed", signCopy(faultBundle), true)
 	good("a fault of the anchoring party", signCopy(with(faultBundle, "outcome", "failed-perm", "faultedParty", "buyer")), true)
@@ -96,7 +97,7 @@ func (s *suite) copies() {
 	s.invalid("the buyer is the seller", shape, cosign(bundleDomain, with(bundle, "parties.1", holder("seller", buyer)), buyer))
 	s.misshapen(signCopy, bundle,
 		list{"both versions", "faultBundleVersion", "1"}, list{"faultedParty in a plain bundle", "faultedParty", "none"}, list{"a signature member", "signature", "x"},
-		list{"an amendment", "amendments", list{object{}}}, list{"an unknown outcome", "outcome", "done"}, list{"a registry version of 0", "railRegistryVersion", 0},
+		list{"amendments is not an array", "amendments", object{}}, list{"an unknown outcome", "outcome", "done"}, list{"a negative registry version", "railRegistryVersion", -1},
 		list{"no vetRecords", "vetRecords", absent}, list{"anchored in a role that nobody holds", "anchoredByRole", "orchestrator"},
 		list{"a role held twice", "parties", list{holder("buyer", buyer), holder("seller", seller), holder("seller", seller)}},
 		list{"a short bundleHash", "parties.0.bundleHash", "ab"}, list{"a repeated phase", "phaseSummary", repeat(2, object{"index": 0, "kind": "rate", "outcome": "ok"})},
@@ -117,7 +118,19 @@ func (s *suite) pairs() {
 	pair("an abort, from both sides", "", ends("aborted-by-other"), ends("aborted-by-self"))
 	pair("each blames the other", mismatch, ends("failed-counterparty"), ends("failed-counterparty"))
 	pair("completed and failed", mismatch, bundle, ends("failed-substrate"))
-	pair("different types", mismatch, bundle, faultBundle)
+	blames := func(outcome, role string) object { return with(faultBundle, "outcome", outcome, "faultedParty", role) }
+	pair("a plain copy and a fault copy", "", bundle, faultBundle)
+	pair("both types blame the seller", "", ends("failed-counterparty"), blames("failed-perm", "seller"))
+	pair("the two types blame each other", mismatch, ends("failed-counterparty"), blames("failed-counterparty", "buyer"))
+	pair("a failure and an abort of the seller", mismatch, ends("failed-counterparty"), blames("aborted-by-self", "seller"))
+	orchestrated := func(o object) object {
+		return with(o, "parties", list{holder("buyer", buyer), holder("seller", seller), holder("orchestrator", third)})
+	}
+	theirs := orchestrated(blames("failed-counterparty", "orchestrator"))
+	s.about("pair", cosign(faultDomain, with(theirs, "anchoredByRole", "seller"), buyer, seller, third), "DX-ART-6")
+	s.valid("both blame the orchestrator", cosign(faultDomain, theirs, buyer, seller, third), nil)
+	s.valid("a plain copy leaves room for the orchestrator", cosign(bundleDomain, orchestrated(ends("failed-counterparty")), buyer, seller, third), nil)
+	s.invalid("one blames the orchestrator, and one the seller", mismatch, cosign(faultDomain, with(theirs, "faultedParty", "seller"), buyer, seller, third))
 	pair("a phase differs", mismatch, bundle, with(bundle, "phaseSummary.0.outcome", "fail"))
 	pair("an errorClass differs", mismatch, bundle, with(bundle, "phaseSummary.0.errorClass", "transient"))
 	pair("a phase is missing", mismatch, with(bundle, "phaseSummary", list{}), bundle)

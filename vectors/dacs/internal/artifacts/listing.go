@@ -52,7 +52,10 @@ func (s *suite) listings() {
 	good := func(name string, o object) { s.valid(name, signListing(o), listingFacts(o)) }
 	good("a fixed price", listing)
 	good("a negotiable price", negotiable)
+	good("a negotiable price, taken as it stands", with(negotiable, "pipeline.0.kind", "negotiate-fixed-price"))
 	good("an auction", auction)
+	good("a procurement", with(auction, "pipeline.0.kind", "negotiate-sealed-envelope-procurement"))
+	good("a category with capitals", with(listing, "offering.category", "Data.M\u00e9t\u00e9o"))
 	good("a metered price", metered)
 	good("every length at its limit", with(listing, "listingId", letters(128), "seller.displayName", letters(200), "offering.title", strings.Repeat("\U0001f600", 100),
 		"offering.description", letters(2000), "offering.category", letters(64), "offering.tags", repeat(16, letters(32)),
@@ -64,7 +67,7 @@ func (s *suite) listings() {
 		list{"an id of 129", "listingId", letters(129)}, list{"a colon in the id", "listingId", "a:b"}, list{"a line feed after the id", "listingId", "a\n"},
 		list{"a name of 201", "seller.displayName", letters(201)},
 		list{"a title of 101 characters and 201 code units", "offering.title", "a" + strings.Repeat("\U0001f600", 100)},
-		list{"a description of 2,001", "offering.description", letters(2001)}, list{"an uppercase category", "offering.category", "Data"},
+		list{"a description of 2,001", "offering.description", letters(2001)}, list{"an empty part in a category", "offering.category", "Data..Weather"},
 		list{"17 tags", "offering.tags", repeat(17, "a")}, list{"a tag of 33", "offering.tags", list{letters(33)}},
 		list{"no deliverable", "offering.deliverable", absent}, list{"terms is an array", "terms", list{}},
 		list{"an http endpoint", "seller.publicEndpoint", "http://example.org"}, list{"a javascript endpoint", "seller.publicEndpoint", "javascript:alert(1)"},
@@ -133,7 +136,7 @@ func (s *suite) legacyListings() {
 	s.invalid("legacy, signed by another", signature, third.sign(listingDomain, legacyListing))
 	s.invalid("legacy, unsigned", signature, legacyListing)
 	s.misshapen(signListing, legacyListing,
-		list{"legacy, without a name", "name", absent}, list{"legacy, with a number for a rail", "supportedPaymentRails", list{1}},
+		list{"legacy, with an id that no marker can name", "serviceId", "my service"}, list{"legacy, without a name", "name", absent}, list{"legacy, with a number for a rail", "supportedPaymentRails", list{1}},
 		list{"legacy, with an ill-typed requirement", "claimRequirements.0.required", "yes"}, list{"legacy, with a signatures member", "signatures", list{}})
 }
 

@@ -1,5 +1,5 @@
-// Command artifacts writes canonical.json and artifacts.json into the working
-// directory. It uses only the standard library: every expected value is stated
+// Command artifacts writes the vector files into the working directory.
+// It uses only the standard library: every expected value is stated
 // here, and none is read back from an implementation.
 package main
 
@@ -26,8 +26,10 @@ func files() map[string][]byte {
 		add()
 	}
 	return map[string][]byte{
-		"canonical.json": file("Reading JSON, its canonical form and its content hash.", canonicalCases()),
-		"artifacts.json": file("Signed DACS artifacts, each with its verdict.", s.cases),
+		"canonical.json":  file("Reading JSON, its canonical form and its content hash.", canonicalCases()),
+		"artifacts.json":  file("Signed DACS artifacts, each with its verdict.", s.cases),
+		"graph.json":      file("Copies of bundles with all that they cite, each with its verdict.", graphCases()),
+		"reputation.json": file("A seller's verified deals, and what they add up to.", reputationCases()),
 	}
 }
 
