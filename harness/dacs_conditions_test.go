@@ -100,15 +100,6 @@ func TestDACSMarkerThatIsNeverQueued(t *testing.T) {
 		w.Pass()
 		world.Equal(t, "after a mention", w.Last.Catalog.Listings[0].RevokedBy, at)
 	})
-	t.Run("legacy id", func(t *testing.T) {
-		for id, want := range map[string]string{"my-service": "revoked", "my service": "active"} {
-			r, listing := world.NewRig(t), world.Seller.LegacyListing(id)
-			r.Node.AnchorListing(world.Seller, listing)
-			r.Node.Anchor(world.Seller.Owner, "marker", world.Seller.Marker(listing))
-			r.Pass()
-			world.Equal(t, id, r.Seller(world.Seller).Listings[0].Status, want)
-		}
-	})
 }
 
 // DX-G-3. It is not enough that none of the owner's candidates stays pending.

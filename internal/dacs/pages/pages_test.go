@@ -265,7 +265,7 @@ func TestTextStaysText(t *testing.T) {
 			o["seller"].(dacs.Object)["publicEndpoint"] = `https://example.org/"onclick="alert(1)`
 		}))
 	long := hostile + strings.Repeat("W", 20_000)
-	s.Node.AnchorListing(evil, evil.LegacyListing(long, fake.Set("category", "javascript:alert(1)//"+hostile), fake.Set("tags", []any{long}),
+	s.Node.AnchorListing(evil, evil.LegacyListing("b", fake.Set("name", long), fake.Set("category", "javascript:alert(1)//"+hostile), fake.Set("tags", []any{long}),
 		fake.Set("supportedDelivery", []any{long}), fake.Set("supportedNegotiation", []any{long})))
 	deal := fake.Job{ID: "../javascript:alert(1)#" + hostile, Buyer: buyer, Seller: evil}
 	refs := s.Node.AnchorDeal(deal)
