@@ -22,6 +22,7 @@ import (
 // A Config is the signedDirectory object of a configuration file.
 type Config struct {
 	Settings          wire.Settings
+	Policy            wire.Policy
 	Limits            wire.Limits
 	Peers             []string
 	TrustedProxies    []netip.Prefix
@@ -31,12 +32,13 @@ type Config struct {
 
 // Default is what an empty file says: the defaults, which are not enabled.
 func Default() Config {
-	return Config{Settings: wire.DefaultSettings(), Limits: wire.DefaultLimits()}
+	s := wire.DefaultSettings()
+	return Config{Settings: s, Policy: wire.DefaultPolicy(s), Limits: wire.DefaultLimits()}
 }
 
 // Load is Parse of a file.
 func Load(path string) (Config, error) {
-	data, err := readFile(path, 4<<20)
+	data, err := readFile(path, 64<<20) // Half a million keys fit.
 	var c Config
 	if err == nil {
 		c, err = Parse(data)
@@ -74,21 +76,30 @@ func Parse(data []byte) (Config, error) {
 	if err := c.Settings.Validate(); err != nil {
 		return Config{}, errors.New(section + "." + printable.Cut(err.Error(), 200))
 	}
+	if err := finishPolicy(&c.Policy, c.Settings); err != nil {
+		return Config{}, fmt.Errorf("%s.%w", section, err)
+	}
 	if err := c.Limits.Validate(); err != nil {
 		return Config{}, fmt.Errorf("%s.limits.%w", section, err)
 	}
 	return c, nil
 }
 
+const (
+	aKey    = "a key of 64 hex digits"
+	aPrefix = `an address or a prefix, such as "10.0.0.0/8"`
+)
+
 func (c *Config) readers() map[string]reader {
 	r := fieldReaders(&c.Settings)
+	addPolicyReaders(r, &c.Policy)
 	r["limits"] = func(name string, value json.RawMessage) error {
 		return readObject(name, value, fieldReaders(&c.Limits))
 	}
 	r["peers"] = listReader(&c.Peers, "a relay's base URL, such as \"https://relay.example\"", parsePeer)
-	r["trustedProxies"] = listReader(&c.TrustedProxies, `an address or a prefix, such as "10.0.0.0/8"`, parseProxy)
-	r["trustedHiveRelays"] = listReader(&c.TrustedHiveRelays, "a key of 64 hex digits", parsePublicKey)
-	r["trustedBridges"] = listReader(&c.TrustedBridges, "a key of 64 hex digits", parsePublicKey)
+	r["trustedProxies"] = listReader(&c.TrustedProxies, aPrefix, parsePrefix)
+	r["trustedHiveRelays"] = listReader(&c.TrustedHiveRelays, aKey, parsePublicKey)
+	r["trustedBridges"] = listReader(&c.TrustedBridges, aKey, parsePublicKey)
 	return r
 }
 
@@ -116,8 +127,8 @@ func parsePeer(text string) (string, bool) {
 	return "", false
 }
 
-// parseProxy unmaps IPv4-mapped addresses, as the relay does with its clients'.
-func parseProxy(text string) (netip.Prefix, bool) {
+// parsePrefix unmaps IPv4-mapped addresses, as the relay does with its clients'.
+func parsePrefix(text string) (netip.Prefix, bool) {
 	if a, err := netip.ParseAddr(text); err == nil {
 		a = a.Unmap()
 		return netip.PrefixFrom(a, a.BitLen()), true

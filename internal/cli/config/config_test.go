@@ -42,6 +42,7 @@ func TestParseReadsEveryKey(t *testing.T) {
 	want := Default()
 	want.Settings = wire.Settings{Enabled: true, MaxEntryBytes: 1, TTLSeconds: wire.MaxInteger, MaxEntriesPerAuthor: 3,
 		PublishRatePerMinute: 4, MaxTotalEntries: 50000, EvictionPolicy: "ttl-oldest-then-lru", ClockSkewToleranceSeconds: 6}
+	want.Policy.ReservedEntries = 10000
 	want.Limits.MaxSources = 7
 	want.Peers = []string{"wss://a.example"}
 	for _, p := range []string{"10.0.0.0/8", "::1/128", "127.0.0.1/32", "192.0.2.0/24"} {
@@ -76,6 +77,9 @@ func TestSET1EveryBadSettingIsNamed(t *testing.T) {
 	} {
 		for name := range names {
 			for _, value := range []string{"0", "-1", "1.5", `"5"`, "null", "9007199254740992", "1e999", "[1]"} {
+				if name == "reservedEntries" && value == "0" {
+					continue
+				}
 				text := fmt.Sprintf(shape, name, value)
 				_, err := Parse([]byte(text))
 				wantError(t, text, err, "."+name)
@@ -104,7 +108,7 @@ func TestParseNamesTheFault(t *testing.T) {
 		`{"signedDirectory":{},"signedDirectory":{}}`:          "signedDirectory is given twice",
 		`{"signedDirectory":{"enabled":true,"enabled":false}}`: "enabled is given twice",
 		`{"signedDirectory":{"maxEntryBytes":65537}}`:          "maxEntryBytes must be a whole number from 1 to 65536",
-		`{"signedDirectory":{"\u001b[2Jcolours":1}}`:           `"\x1b[2Jcolours"; the keys are clockSkew`,
+		`{"signedDirectory":{"\u001b[2Jcolours":1}}`:           `"\x1b[2Jcolours"; the keys are allowedAuthors`,
 		`{"signedDirectory":{"peers":["a.example"]}}`:          "peers[0] must be a relay's base URL",
 		`{"signedDirectory":{"trustedProxies":["::1","lb"]}}`:  "trustedProxies[1] must be an address",
 	} {
