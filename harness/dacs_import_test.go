@@ -117,8 +117,11 @@ func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 			r["status"], r["error_code"], r["retry_count"], r["next_retry_at"], r["rejection_count"], r["deferred_at"])
 	}
 	for _, r := range dump["programs"] {
-		if r["locator"] != nil || schema >= 9 {
-			programs[r["owner"].(string)+"\n"+r["name"].(string)] = r["locator"]
+		key := r["owner"].(string) + "\n" + r["name"].(string)
+		if _, duplicate := programs[key]; !duplicate {
+			programs[key] = r["locator"]
+		} else if schema >= 9 {
+			programs[key] = nil
 		}
 	}
 	for _, d := range s.Deals {

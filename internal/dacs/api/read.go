@@ -39,7 +39,8 @@ func (s *server) listing(w http.ResponseWriter, r *http.Request) error {
 			if l.ListingID != id || strconv.FormatInt(l.Version, 10) != version {
 				continue
 			}
-			signed := s.ix.Read(r.Context(), l.Anchor.Locator)
+			program, _ := s.ix.Read(r.Context(), l.Anchor.Locator)
+			signed := program.Data
 			if signed == nil {
 				return refuse(http.StatusBadGateway, "the listing cannot be read from the node")
 			}
@@ -104,7 +105,8 @@ func (s *server) bundles(w http.ResponseWriter, r *http.Request) error {
 func (s *server) artifact(w http.ResponseWriter, r *http.Request) error {
 	q := r.URL.Query()
 	if ref := strings.TrimSpace(q.Get("ref")); ref != "" {
-		return reply(w, http.StatusOK, members{"ref": ref, "value": s.ix.Read(r.Context(), ref)})
+		program, _ := s.ix.Read(r.Context(), ref)
+		return reply(w, http.StatusOK, members{"ref": ref, "value": program.Data})
 	}
 	owner, name := strings.TrimSpace(q.Get("owner")), q.Get("name")
 	if owner == "" || name == "" {

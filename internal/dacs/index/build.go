@@ -1,9 +1,6 @@
 package index
 
-import (
-	"github.com/signeddir/signeddir/internal/dacs/node"
-	"github.com/signeddir/signeddir/wire/dacs"
-)
+import "github.com/signeddir/signeddir/wire/dacs"
 
 // plan lists what the next catalog may hold, in catalog order.
 type plan struct {
@@ -151,7 +148,7 @@ type listingRead struct {
 func (p *pass) readListing(locator string) listingRead {
 	program, code := p.read(locator)
 	if program.Data == nil {
-		return listingRead{unavailable: code == node.Unavailable}
+		return listingRead{unavailable: code.Outage()}
 	}
 	p.count(Work{Listings: 1})
 	l, err := dacs.VerifyListing(program.Data)

@@ -99,13 +99,3 @@ func (ix *Indexer) Locate(ctx context.Context, owner, name string) (locator stri
 	}
 	return locator, nil
 }
-
-// Read returns a program's current data, unverified, or nil if it is unreadable
-// or not an object.
-func (ix *Indexer) Read(ctx context.Context, locator string) dacs.Object {
-	if ix.node == nil {
-		return nil
-	}
-	program, _ := ix.node.Read(ctx, locator)
-	return program.Data
-}

@@ -4,26 +4,13 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
-	_ "embed"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
 
 	_ "modernc.org/sqlite" // the driver
 )
-
-const (
-	// formatVersion is kept in each file's user_version.
-	formatVersion = 1
-	// applicationID, "DACS" in ASCII, tells our files from other SQLite files.
-	applicationID = 0x44414353
-)
-
-//go:embed index.sql
-var indexSchema string
 
 func openSQLite(path string, pragmas ...string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
@@ -32,34 +19,6 @@ func openSQLite(path string, pragmas ...string) (*sql.DB, error) {
 	}
 	u := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{"_pragma": pragmas}.Encode()}
 	return sql.Open("sqlite", u.String())
-}
-
-// openStore opens one of our files, and gives a new one its schema.
-func openStore(path, schema, synchronous string) (*sql.DB, error) {
-	db, err := openSQLite(path, "busy_timeout(30000)", "synchronous("+synchronous+")", "journal_size_limit(16777216)")
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(16)
-	db.SetMaxIdleConns(4)
-	var version, application, objects int
-	err = db.QueryRow(`SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id`).
-		Scan(&version, &application, &objects)
-	switch {
-	case err != nil:
-	case objects == 0:
-		_, err = db.Exec(fmt.Sprintf("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; %s; PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-			schema, applicationID, formatVersion))
-	case application != applicationID:
-		err = errors.New("not a database of this indexer")
-	case version != formatVersion:
-		err = fmt.Errorf("its format is %d, and this release reads format %d: use a later release", version, formatVersion)
-	}
-	if err != nil {
-		db.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return db, nil
 }
 
 // txn is a transaction that remembers its first error and then does nothing,
@@ -81,7 +40,12 @@ func view(ctx context.Context, db *sql.DB, fn func(*txn)) error {
 	return (&txn{ctx: ctx, work: new(Work)}).run(db, "BEGIN", fn)
 }
 
-// update runs fn and commits, unless something failed.
+// write runs fn and commits, unless something failed.
+func write(ctx context.Context, db *sql.DB, fn func(*txn)) error {
+	return (&txn{ctx: ctx, work: new(Work)}).run(db, "BEGIN IMMEDIATE", fn)
+}
+
+// update is write for a pass or an import, which the hook can watch.
 func (ix *Indexer) update(ctx context.Context, db *sql.DB, work *Work, fn func(*txn)) error {
 	return (&txn{ctx: ctx, hook: ix.cfg.Hook, work: work, writesIndex: db == ix.index}).run(db, "BEGIN IMMEDIATE", fn)
 }
@@ -114,13 +78,15 @@ func (t *txn) run(db *sql.DB, begin string, fn func(*txn)) (err error) {
 			_, _ = t.conn.ExecContext(uninterrupted, "ROLLBACK")
 		}
 	}()
-	if fn(t); !t.event(Event{Kind: "commit"}) {
+	fn(t)
+	if !t.event(Event{Kind: "commit"}) {
 		return t.err
 	}
 	if _, err := t.conn.ExecContext(uninterrupted, "COMMIT"); err != nil {
 		return err
 	}
-	if committed = true; t.hook != nil {
+	committed = true
+	if t.hook != nil {
 		return t.hook(Event{Kind: "committed"})
 	}
 	return nil
@@ -167,6 +133,14 @@ func (t *txn) exec(query string, args ...any) int64 {
 	t.fail(err)
 	t.work.Rows += n
 	return n
+}
+
+// script runs several statements, which take no arguments.
+func (t *txn) script(statements string) {
+	if t.ok() {
+		_, err := t.conn.ExecContext(uninterrupted, statements)
+		t.fail(err)
+	}
 }
 
 // into lists the destinations of a row's columns.

@@ -6,7 +6,7 @@ import (
 )
 
 // notDuplicate is the condition that the artifact "a" is alone under its name.
-const notDuplicate = `NOT EXISTS (SELECT 1 FROM programs p WHERE p.owner = a.owner AND p.name = a.name AND p.locator IS NULL)`
+const notDuplicate = `NOT EXISTS (SELECT 1 FROM programs p WHERE p.owner = a.owner AND p.name = a.name AND p.locator <> a.locator)`
 
 // scanDeals derives one deal for each owner and jobId that has a buyer's copy.
 // Every lookup is under the buyer's key or the attributed seller's, so nobody
@@ -65,7 +65,7 @@ func (r *reader) attribute(d dacs.Deal, locator string) attribution {
 	}
 	program, code := r.read(locator)
 	if program.Data == nil || program.Owner != dacs.CanonOwner(d.Owners.Buyer) || program.Name != node.CanonName(agreementName+d.JobID) {
-		return attribution{unavailable: code == node.Unavailable}
+		return attribution{unavailable: code.Outage()}
 	}
 	r.count(Work{Agreements: 1})
 	a, err := dacs.VerifyAgreement(program.Data)

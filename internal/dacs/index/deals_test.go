@@ -98,7 +98,7 @@ func TestLateArrivalsAreAttached(t *testing.T) {
 	ref := r.Node.Anchor(buyer.Owner, escaped(job.CopyName("buyer")), buyerCopy)
 	r.Pass()
 	equal(t, "alone", dealOwners(r, job.ID, ""), nobody)
-	unattributed := must(r.Indexer.Recheck(t.Context(), must(r.Indexer.DealsByRef(t.Context(), ref))[0]))
+	unattributed := must(r.Indexer.Recheck(t.Context(), must(r.Indexer.DealsByRef(t.Context(), ref))[0], true))
 	equal(t, "failed check", failedCheck(unattributed), "agreement names the seller")
 	r.Node.Anchor(buyer.Owner, escaped(job.AgreementName()), job.Agreement())
 	r.Pass()
@@ -212,7 +212,7 @@ func TestResolvingASide(t *testing.T) {
 		r.Pass()
 		d := onlyDeal(t, r)
 		equal(t, c.what, []any{failedCheck(d), d.RefsVerified}, []any{c.failed, c.failed == ""})
-		equal(t, c.what+", checked live", must(r.Indexer.Recheck(t.Context(), stored)).Evidence, d.Evidence)
+		equal(t, c.what+", checked live", must(r.Indexer.Recheck(t.Context(), stored, true)).Evidence, d.Evidence)
 		if n := len(must(r.Indexer.Bindings(t.Context(), job.ID))); n > 33 {
 			t.Errorf("%s: %d bindings are stored", c.what, n)
 		}

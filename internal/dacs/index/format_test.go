@@ -87,13 +87,21 @@ func TestFormat1Opens(t *testing.T) {
 	equal(t, "queue and retries", []int{len(r.Inspect().Queue), len(r.Inspect().Retries)}, []int{2, 1})
 
 	r.Node.Fail(fixtureChain(r), 404) // so that only the store knows of the revocation
-	equal(t, "transactions read again", r.Pass().Txs, 2)
+	equal(t, "transactions read again", int64(r.Pass().Txs), r.Node.Tip())
 	equal(t, "answers after a pass", answers(r), want)
 	equal(t, "ownerRegistered", r.Seller(seller).OwnerRegistered, true)
 }
 
+func TestUpgradeGivesTheSchemaOfANewIndex(t *testing.T) {
+	schema := func(r *dacsrig.Rig) []index.Row {
+		return must(r.Indexer.Query(t.Context(), `SELECT s.type, s.name, s.tbl_name, c.name AS column, c.type AS holds, c."notnull", c.pk,
+			iif(s.type = 'table', NULL, s.sql) AS sql FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY s.name, c.cid`))
+	}
+	equal(t, "schema", schema(dacsrig.New(t, unpackFixture(t))), schema(newRig(t)))
+}
+
 func TestForeignFormatsAreRefused(t *testing.T) {
-	for pragma, want := range map[string]string{"user_version = 2": "use a later release", "application_id = 0": "not a database of this indexer"} {
+	for pragma, want := range map[string]string{"user_version = 3": "use a later release", "application_id = 0": "not a database of this indexer"} {
 		cfg := index.Defaults()
 		cfg.Dir = unpackFixture(t)
 		db := must(sql.Open("sqlite", filepath.Join(cfg.Dir, "index.sqlite")))

@@ -1,4 +1,4 @@
--- The index, format 1. Times are Unix milliseconds; owners and program names
+-- The index, format 2. Times are Unix milliseconds; owners and program names
 -- are in canonical form.
 
 CREATE TABLE state (
@@ -42,10 +42,11 @@ CREATE INDEX artifacts_transient ON artifacts (next_retry_at, locator) WHERE sta
 CREATE INDEX artifacts_scheduled ON artifacts (next_retry_at, locator) WHERE rejection_count > 0 AND deferred_at IS NULL;
 CREATE INDEX artifacts_waiting ON artifacts (deferred_at, locator) WHERE deferred_at IS NOT NULL;
 
--- A null locator marks a duplicate, for good.
+-- Where each name is. An empty locator is a duplicate that an older index knew
+-- of, and stands until the replay has found what is there.
 CREATE TABLE programs (
-	owner TEXT NOT NULL, name TEXT NOT NULL, locator TEXT,
-	PRIMARY KEY (owner, name)
+	owner TEXT NOT NULL, name TEXT NOT NULL, locator TEXT NOT NULL,
+	PRIMARY KEY (owner, name, locator)
 ) WITHOUT ROWID;
 
 CREATE TABLE revocation_candidates (

@@ -84,12 +84,10 @@ func Open(cfg Config) (_ *Indexer, err error) {
 		return nil, err
 	}
 	defer creating.Close()
-	// A power cut may cost the index its last pass, which is then repeated. An
-	// acknowledged registration must survive one.
-	if ix.index, err = openStore(filepath.Join(cfg.Dir, "index.sqlite"), indexSchema, "NORMAL"); err != nil {
+	if ix.index, err = indexFormat.open(cfg.Dir); err != nil {
 		return nil, err
 	}
-	if ix.registry, err = openStore(filepath.Join(cfg.Dir, "registrations.sqlite"), registrySchema, "FULL"); err != nil {
+	if ix.registry, err = registryFormat.open(cfg.Dir); err != nil {
 		ix.index.Close()
 		return nil, err
 	}

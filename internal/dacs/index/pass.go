@@ -30,32 +30,15 @@ type Result struct {
 // state and result.
 type pass struct {
 	reader
+	ctx    context.Context
+	node   *node.Client
+	txnMu  sync.Mutex // guards t while inOrder runs
 	cfg    *Config
 	t      *txn
 	now    int64
 	state  state
 	result Result
 	seq    int64 // the last position given out in the revocation queue
-}
-
-// reader reads the node and counts the work, from any goroutine.
-type reader struct {
-	ctx  context.Context
-	node *node.Client
-
-	mu   sync.Mutex
-	work Work
-}
-
-func (r *reader) count(w Work) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.work.add(w)
-}
-
-func (r *reader) read(locator string) (node.Program, node.Code) {
-	r.count(Work{Reads: 1})
-	return r.node.Read(r.ctx, locator)
 }
 
 // Pass scans the chain once and rebuilds the catalog. It first waits for any
@@ -68,7 +51,8 @@ func (ix *Indexer) Pass(ctx context.Context) (r Result, err error) {
 	var took time.Duration
 	err = ix.exclusively(ctx, func(ctx context.Context) (err error) {
 		started := ix.cfg.Now()
-		p := &pass{reader: reader{ctx: ctx, node: ix.node}, cfg: &ix.cfg, now: started.UnixMilli()}
+		p := &pass{ctx: ctx, node: ix.node, cfg: &ix.cfg, now: started.UnixMilli()}
+		p.source = p
 		err = ix.runPass(p)
 		p.result.Work.add(p.work)
 		r, took = p.result, ix.cfg.Now().Sub(started)
@@ -141,6 +125,9 @@ func (p *pass) run(id int64, registrations []string) {
 		s.replayCursor = &reached
 		p.t.get(into{&r.Sellers}, `SELECT count(*) FROM catalog_sellers`)
 	} else {
+		if s.replayCursor != nil {
+			p.t.exec(`DELETE FROM programs WHERE locator = ''`)
+		}
 		p.buildCatalog(registrations)
 		s.replayCursor, s.scanVersion = nil, scanVersion
 	}
@@ -154,7 +141,8 @@ func (p *pass) run(id int64, registrations []string) {
 
 // inOrder runs fetch on the items in parallel, and apply on the results in the
 // order of the items, on the caller's goroutine. It holds a bounded number of
-// results, and stops early once the pass has failed.
+// results, and stops early once the pass has failed. Fetch reaches the index
+// through read and query; apply uses p.t, and must call neither.
 func inOrder[I, R any](p *pass, items []I, fetch func(I) R, apply func(I, R)) {
 	type job struct {
 		item   I
@@ -174,12 +162,17 @@ func inOrder[I, R any](p *pass, items []I, fetch func(I) R, apply func(I, R)) {
 		})
 	}
 	var pending []job
-	for next := 0; p.t.ok() && (next < len(items) || len(pending) > 0); pending = pending[1:] {
+	ok := true
+	for next := 0; ok && (next < len(items) || len(pending) > 0); pending = pending[1:] {
 		for ; next < len(items) && len(pending) < ahead; next++ {
 			j := job{items[next], make(chan R, 1)}
 			pending = append(pending, j)
 			jobs <- j
 		}
-		apply(pending[0].item, <-pending[0].result)
+		result := <-pending[0].result
+		p.query(func(t *txn) {
+			apply(pending[0].item, result)
+			ok = t.ok()
+		})
 	}
 }

@@ -46,7 +46,7 @@ func (ix *Indexer) Register(ctx context.Context, o dacs.Object) (signed bool, er
 			return false, InvalidError{fmt.Errorf("bundleBindings[%d]: %w", i, err)}
 		}
 	}
-	return signed, ix.updateRegistry(ctx, func(t *txn) {
+	return signed, write(ctx, ix.registry, func(t *txn) {
 		var known bool
 		var total, unsigned int
 		t.get(into{&known, &total, &unsigned}, `SELECT coalesce(max(claim = ?), 0), count(*), coalesce(sum(NOT signed), 0) FROM registrations`, g.Claim)
@@ -64,11 +64,6 @@ func (ix *Indexer) Register(ctx context.Context, o dacs.Object) (signed bool, er
 		}
 		_ = t.storeRegistration(o, true) // its shape and signature were checked above
 	})
-}
-
-// updateRegistry runs outside any pass, and so without the hook.
-func (ix *Indexer) updateRegistry(ctx context.Context, fn func(*txn)) error {
-	return (&txn{ctx: ctx, work: new(Work)}).run(ix.registry, "BEGIN IMMEDIATE", fn)
 }
 
 // storeRegistration returns what is wrong with the registration, if anything.
@@ -92,7 +87,7 @@ func (t *txn) storeRegistration(v any, replace bool) (malformed error) {
 // Merge stores the operator's own registrations, by claim and whatever their
 // age. The warnings name those that passes will skip or treat as unsigned.
 func (ix *Indexer) Merge(ctx context.Context, registrations ...any) (warnings []error, err error) {
-	err = ix.updateRegistry(ctx, func(t *txn) {
+	err = write(ctx, ix.registry, func(t *txn) {
 		for i, v := range registrations {
 			if warning := t.storeRegistration(v, true); warning != nil {
 				warnings = append(warnings, fmt.Errorf("entry %d: %w", i+1, warning))

@@ -123,15 +123,16 @@ func (p *pass) record(locator string, o observation) {
 	p.t.recordProgram(o.owner, o.name, locator)
 }
 
-// recordProgram notes where an owner's program of that name is. A second
-// locator, or an empty one, makes the name a duplicate.
 func (t *txn) recordProgram(owner, name, locator string) {
-	t.exec(`INSERT INTO programs VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET locator = NULL WHERE locator IS NOT ?3`, owner, name, nullable(locator))
+	t.exec(`INSERT OR IGNORE INTO programs VALUES (?, ?, ?)`, owner, name, locator)
 }
 
-// program returns the recorded locator, which is empty if there is none or if
-// the name is a duplicate.
+// program returns where an owner's program is. The locator is empty if there is
+// none, or if the name is a duplicate.
 func (t *txn) program(owner, name string) (locator string, duplicate bool) {
-	found := t.get(into{&locator}, `SELECT coalesce(locator, '') FROM programs WHERE owner = ? AND name = ?`, dacs.CanonOwner(owner), node.CanonName(name))
-	return locator, found && locator == ""
+	found := t.texts(`SELECT locator FROM programs WHERE owner = ? AND name = ? LIMIT 2`, dacs.CanonOwner(owner), node.CanonName(name))
+	if len(found) == 1 && found[0] != "" {
+		return found[0], false
+	}
+	return "", len(found) > 0
 }

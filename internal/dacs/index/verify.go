@@ -2,11 +2,9 @@ package index
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
-	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -152,7 +150,7 @@ type bundleCopy struct {
 
 func (r *reader) readCopy(locator string) *bundleCopy {
 	program, code := r.read(locator)
-	c := &bundleCopy{locator: locator, unavailable: code == node.Unavailable}
+	c := &bundleCopy{locator: locator, unavailable: code.Outage()}
 	if program.Data == nil {
 		c.err = fmt.Errorf("unreadable (%s)", cmp.Or(code, "not an object"))
 		return c
@@ -269,22 +267,4 @@ func (t *txn) catalogDeals(where string, args ...any) (all []Deal) {
 		all = append(all, d)
 	}, `SELECT record, json, evidence FROM catalog_deals WHERE `+where+` ORDER BY position`, args...)
 	return all
-}
-
-// Recheck verifies a deal's two sides again, from the stored bindings and fresh
-// reads. It stores nothing, and excuses no outage.
-func (ix *Indexer) Recheck(ctx context.Context, d Deal) (Deal, error) {
-	if ix.node == nil {
-		return Deal{}, ErrNoNode
-	}
-	var buyer, seller bound
-	err := view(ctx, ix.index, func(t *txn) {
-		b, s := d.sides()
-		buyer, seller = t.bound(b), t.bound(s)
-	})
-	if err != nil {
-		return Deal{}, err
-	}
-	r := &reader{ctx: ctx, node: ix.node}
-	return judge(d, r.resolve(buyer, ix.cfg.CopiesPerSide), r.resolve(seller, ix.cfg.CopiesPerSide), ix.cfg.Now().UnixMilli()), ctx.Err()
 }

@@ -17,15 +17,23 @@ import (
 // Code says why a storage read failed. It is empty for a successful one.
 type Code string
 
-// The ways in which a read fails. Rejected is about the content, which only its
-// owner can mend; the others are about the node.
+// The verdicts: the node's own word that a program is not there, is private, or
+// holds what breaks a limit.
 const (
-	NotFound        Code = "STORAGE_NOT_FOUND"
-	NotPublic       Code = "STORAGE_NOT_PUBLIC"
+	NotFound  Code = "STORAGE_NOT_FOUND"
+	NotPublic Code = "STORAGE_NOT_PUBLIC"
+	Rejected  Code = "ARTIFACT_REJECTED"
+)
+
+// The outages, which say nothing about the program.
+const (
 	Unavailable     Code = "STORAGE_RPC_UNAVAILABLE"
 	InvalidResponse Code = "STORAGE_INVALID_RESPONSE"
-	Rejected        Code = "ARTIFACT_REJECTED"
+	Throttled       Code = "STORAGE_RATE_LIMITED"
 )
+
+// Outage reports whether the read brought no word from the node.
+func (c Code) Outage() bool { return c == Unavailable || c == InvalidResponse || c == Throttled }
 
 // The preflight's limits on a program's data.
 const (

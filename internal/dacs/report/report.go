@@ -84,11 +84,11 @@ func Make(ctx context.Context, ix *index.Indexer, q Query) (r Report, err error)
 	r.Confirmed = ok && owned.Owners == r.Owners && r.Record == r.Owners.Seller
 
 	if q.Fresh || len(r.Evidence.Checks) == 0 {
-		if d, err := ix.Recheck(ctx, r.Deal); err == nil {
+		if d, err := ix.Recheck(ctx, r.Deal, q.Fresh); err == nil {
 			r.Deal, r.Fresh = d, true
 			// The parties may have bound other copies since the last pass.
 			r.Confirmed = r.Confirmed && (q.BundleRef == d.BuyerBundleRef || q.BundleRef == d.SellerBundleRef)
-		} else if q.Fresh || ctx.Err() == nil && !errors.Is(err, index.ErrNoNode) {
+		} else if q.Fresh || ctx.Err() == nil && !errors.Is(err, index.ErrNoNode) && !errors.Is(err, index.ErrOutage) {
 			return r, err
 		}
 	}
@@ -128,7 +128,7 @@ func delivery(ctx context.Context, ix *index.Indexer, r Report) (Delivery, error
 		return Delivery{Absence: "the seller has several programs of this name, so none of them counts"}, nil
 	case errors.Is(err, index.ErrNoNode):
 		return Delivery{Absence: "no node was asked"}, nil
-	case code == node.Unavailable || err != nil && ctx.Err() != nil:
+	case code.Outage() || err != nil && ctx.Err() != nil:
 		return Delivery{Absence: "the node did not answer"}, nil
 	case err != nil:
 		return Delivery{}, err

@@ -72,7 +72,7 @@ func init() {
 		{"dacs-deals-keyed-by-job-alone", "DX-DEAL-1", index + "deals.go", "GROUP BY owner, job_id", "GROUP BY job_id", deals("DX-DEAL-1")},
 		{"dacs-highest-copy-wins", "DX-DEAL-1", index + "deals.go", "min(locator)", "max(locator)", deals("DX-DEAL-1")},
 		{"dacs-anyones-seller-copy", "DX-DEAL-3", index + "deals.go", "role = 'seller' AND owner = ?", "role = 'seller' AND ? IS NOT NULL", deals("DX-DEAL-3")},
-		{"dacs-first-duplicate-wins", "DX-DUP-1", index + "scan.go", "DO UPDATE SET locator = NULL WHERE locator IS NOT ?3", "DO NOTHING", deals("DX-(DUP|DEAL)-1")},
+		{"dacs-first-duplicate-wins", "DX-DUP-1", index + "scan.go", "name = ? LIMIT 2", "name = ? LIMIT 1", deals("DX-(DUP|DEAL)-1")},
 		{"dacs-unsigned-displaces-scanned", "DX-DEAL-4", index + "build.go", ".OwnerRegistered || !onChain[k]", ".Claim != \"\" || !onChain[k]", deals("DX-DEAL-4")},
 		{"dacs-verified-in-any-record", "DX-DEAL-5", index + "verify.go", `c.Parties["seller"] != d.Record`, `c.Parties["seller"] != d.Owners.Seller`, deals("DX-DEAL-5")},
 		{"dacs-outage-unverifies", "DX-DEAL-6", index + "verify.go", "d = p.lastVerified(d)", "", deals("DX-DEAL-6")},
