@@ -1,0 +1,67 @@
+package flood
+
+import (
+	"sync"
+
+	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/model"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// A Relay is one member of a fleet.
+type Relay interface {
+	Publish(source string, r wire.Record) wire.Status
+	Replicate(wire.Record) wire.Status
+	List() []wire.Record
+	Sweep()
+	Restart()
+}
+
+// An Opener makes an empty relay.
+type Opener func(rig.Tester, wire.Settings, wire.Policy, *rig.Clock) Relay
+
+type modelRelay struct {
+	d        *model.Directory
+	settings model.Settings
+	clock    *rig.Clock
+}
+
+// OpenModel is an Opener of package model.
+func OpenModel(_ rig.Tester, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
+	m := &modelRelay{model.New(rig.ModelSettings(s)), rig.ModelSettings(s), clock}
+	m.d.SetPolicy(clock.Load(), rig.ModelPolicy(p))
+	return m
+}
+
+func (m *modelRelay) Publish(source string, r wire.Record) wire.Status {
+	return wire.Status(m.d.Publish(m.clock.Load(), source, rig.ModelRecord(r)).Status)
+}
+
+func (m *modelRelay) Replicate(r wire.Record) wire.Status {
+	return wire.Status(m.d.Replicate(m.clock.Load(), rig.ModelRecord(r)).Status)
+}
+
+func (m *modelRelay) List() (records []wire.Record) {
+	page, _ := m.d.List(m.clock.Load(), 0, 0, 0)
+	for _, e := range page.Entries {
+		records = append(records, rig.WireRecord(e.Record))
+	}
+	return records
+}
+
+func (m *modelRelay) Sweep()   { m.d.Sweep(m.clock.Load()) }
+func (m *modelRelay) Restart() { m.d.Restart(m.clock.Load(), m.settings) }
+
+// signatures spares the runs, which all use the same few keys and times, from
+// signing again.
+var signatures sync.Map
+
+func signed(author int, timestamp int64) wire.Record {
+	id := [2]int64{int64(author), timestamp}
+	r, ok := signatures.Load(id)
+	if !ok {
+		r = rig.Signed(author, timestamp, "")
+		signatures.Store(id, r)
+	}
+	return r.(wire.Record)
+}
