@@ -131,7 +131,7 @@ func TestLimitConnections(t *testing.T) {
 		p.probe(1, "maxConnectionsPerSource")
 		p.probe(2, "")
 		p.dial(2)
-		p.probe(3, "maxConnections")
+		p.probe(2, "maxConnections")
 		socket.Close()
 		synctest.Wait()
 		p.probe(1, "")
@@ -187,7 +187,7 @@ func TestLimitRequests(t *testing.T) {
 		p.probe(1, "maxRequestsPerSource")
 		p.probe(2, "") // Reads go on while the disk is stuck.
 		publish(two, 4, 2)
-		p.probe(3, "maxRequests")
+		p.probe(2, "maxRequests")
 
 		// One connection's pipeline is slowed, not refused.
 		go one.Send(wire.Request{ID: 1, Type: wire.TypePublish, Record: rig.Signed(9, rig.T0, "")})

@@ -183,10 +183,14 @@ func TestHTTPRoutes(t *testing.T) {
 		"text/html":                   "application/json",
 		"application/cbor;q=0":        "application/json",
 		"application/cbor;q=0.5, */*": "application/json",
-		"application/cbor, */*":       "application/cbor",
-		"application/json;q=0.5, application/cbor": "application/cbor",
+		"Application/CBOR":            "application/cbor",
+		"text/html\napplication/cbor": "application/cbor",
+		"application/json;q=0, */*":   "application/cbor",
+		"application/json; charset=UTF-8, application/cbor;q=0.5": "application/json",
+		"application/cbor, */*":                                   "application/cbor",
+		"application/json;q=0.5, application/cbor":                "application/cbor",
 	} {
-		if response, _ := fetch(t, "GET", url+"/v1/records", http.Header{"Accept": {accept}}, nil); response.Header.Get("Content-Type") != want {
+		if response, _ := fetch(t, "GET", url+"/v1/records", http.Header{"Accept": strings.Split(accept, "\n")}, nil); response.Header.Get("Content-Type") != want {
 			t.Errorf("Accept: %s gives %s", accept, response.Header.Get("Content-Type"))
 		}
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // Limits bound what clients can make a relay spend (SPEC.md, section 11). A
-// relay advertises them in /status. Start from [DefaultLimits].
+// relay advertises them in /status.
 type Limits struct {
 	MaxConnections            int64 `json:"maxConnections"`
 	MaxConnectionsPerSource   int64 `json:"maxConnectionsPerSource"`
@@ -16,11 +16,12 @@ type Limits struct {
 	MaxRequestsPerSource      int64 `json:"maxRequestsPerSource"`
 	MaxBufferBytes            int64 `json:"maxBufferBytes"` // of replies being sent and long requests being read
 	MaxBufferBytesPerSource   int64 `json:"maxBufferBytesPerSource"`
-	MaxPageBytes              int64 `json:"maxPageBytes"`        // of payloads, at which a page ends
-	MaxSources                int64 `json:"maxSources"`          // in the rate limiter's table
-	ReadTimeoutSeconds        int64 `json:"readTimeoutSeconds"`  // to send a request, once begun
-	WriteTimeoutSeconds       int64 `json:"writeTimeoutSeconds"` // to take a reply
-	IdleTimeoutSeconds        int64 `json:"idleTimeoutSeconds"`  // between requests, without a subscription
+	MaxCorePercentPerSource   int64 `json:"maxCorePercentPerSource"` // of one core, for reading without pause
+	MaxPageBytes              int64 `json:"maxPageBytes"`            // of payloads, at which a page ends
+	MaxSources                int64 `json:"maxSources"`              // in the rate limiter's table
+	ReadTimeoutSeconds        int64 `json:"readTimeoutSeconds"`      // to send a request, once begun
+	WriteTimeoutSeconds       int64 `json:"writeTimeoutSeconds"`     // to take a reply
+	IdleTimeoutSeconds        int64 `json:"idleTimeoutSeconds"`      // between requests, without a subscription
 }
 
 // DefaultLimits suit a server with 512 MB of memory.
@@ -34,6 +35,7 @@ func DefaultLimits() Limits {
 		MaxRequestsPerSource:      512,
 		MaxBufferBytes:            96 << 20,
 		MaxBufferBytesPerSource:   16 << 20,
+		MaxCorePercentPerSource:   25,
 		MaxPageBytes:              1 << 20,
 		MaxSources:                65536,
 		ReadTimeoutSeconds:        10,

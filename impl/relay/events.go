@@ -3,46 +3,54 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
-	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
 	"github.com/signeddir/signeddir/wire"
 )
 
 // serveEvents is HTTP-3.
-func (r *Relay) serveEvents(w http.ResponseWriter, req *http.Request, source string) {
-	ctx, cancel := context.WithCancel(req.Context())
+func (r *Relay) serveEvents(x *exchange) {
+	ctx, cancel := context.WithCancel(x.Context)
 	defer cancel()
-	defer context.AfterFunc(r.closing, cancel)()
+	defer context.AfterFunc(r.shutdownOf(x.req), func() {
+		cancel()
+		time.AfterFunc(time.Second, x.Visit.Drop) // in case the client has stopped reading
+	})()
 
-	var subscription *impl.Subscription
-	query, err := parseQuery(req)
+	var subscription *pipeline.Subscription
+	query, err := parseQuery(x.req)
 	if err == nil {
-		subscription, err = r.d.Subscribe(ctx, cmp.Or(req.Header.Get("Last-Event-ID"), query.Get("cursor")))
+		subscription, err = x.Subscribe(cmp.Or(x.req.Header.Get("Last-Event-ID"), query.Get("cursor")))
 	}
 	if err == nil {
-		err = r.subscriptions.take(source, 1)
+		_, err = x.Visit.Take(x.Subscriptions, 1)
 	}
 	if err != nil {
-		r.refuse(w, req, err)
+		x.refuse(err)
 		return
 	}
-	defer r.subscriptions.give(source, 1)
 
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
+	x.w.Header().Set("Content-Type", "text/event-stream")
+	x.w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
+	if err := x.control.Flush(); errors.Is(err, http.ErrNotSupported) {
+		x.refuse(r.outOfReach("event streams", err))
+		return
+	}
 	write := func(text []byte) error {
-		r.allowWriting(w)
-		if _, err := w.Write(text); err != nil {
+		x.allowWriting()
+		if _, err := x.w.Write(text); err != nil {
 			return err
 		}
-		return http.NewResponseController(w).Flush()
+		return x.control.Flush()
 	}
-	if write(fmt.Appendf(nil, "id: %s\n\n", subscription.Mark().Cursor)) != nil || req.Method == http.MethodHead {
+	if write(fmt.Appendf(nil, "id: %s\n\n", subscription.Mark().Cursor)) != nil || x.req.Method == http.MethodHead {
 		return
 	}
-	_ = stream(ctx, subscription, func(feed wire.Feed) error {
+	_ = subscription.Stream(ctx, func(feed wire.Feed) error {
 		if len(feed.Events) == 0 {
 			return write([]byte(":\n\n"))
 		}

@@ -1,19 +1,23 @@
 package relay
 
 import (
-	"net/http"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/signeddir/signeddir/internal/gate"
 )
 
-func (r *Relay) metricsHandler() handler {
+// Collector returns the relay's metrics, each named signeddir_*, for a Prometheus
+// registry of your own.
+func (r *Relay) Collector() prometheus.Collector { return collector{r} }
+
+func (r *Relay) serveMetrics() func(*exchange) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{r}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(r.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor takes a megabyte, and anyone may ask.
 	h := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 32})
-	return func(w http.ResponseWriter, req *http.Request, _ string) { h.ServeHTTP(w, req) }
+	return func(x *exchange) { h.ServeHTTP(x.w, x.req) }
 }
 
 // A collector reads the relay's state at each scrape. No label takes a value
@@ -35,7 +39,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	counter, gauge := emit(prometheus.CounterValue), emit(prometheus.GaugeValue)
 
-	stats := c.stats()
+	stats := c.service.Stats()
 	for status := range httpCodes {
 		counter("publishes_total", "Publishes by clients, by status.", stats.Published[status], "status", string(status))
 		counter("replicated_total", "Records from peers, by status.", stats.Replicated[status], "status", string(status))
@@ -55,17 +59,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		uint64(stats.Commits), stats.CommitTime.Seconds(), buckets)
 
 	for _, q := range []struct {
-		*quota
+		*gate.Quota
 		metric, help string
 	}{
-		{c.connections, "connections", "WebSockets, event streams and HTTP requests being served."},
-		{c.subscriptions, "subscribers", "Open subscriptions."},
-		{c.requests, "requests", "Requests in progress."},
-		{c.buffers, "buffer_bytes", "Bytes of replies being sent and long requests being read."},
+		{c.gate.Connections, "connections", "Connections that count against maxConnections."},
+		{c.service.Subscriptions, "subscribers", "Open subscriptions."},
+		{c.service.Requests, "requests", "Requests in progress."},
+		{c.service.Buffers, "buffer_bytes", "Bytes of replies being sent and long requests being read."},
 	} {
-		held, refused := q.usage()
-		gauge(q.metric, q.help, held)
-		counter("limit_refusals_total", "Refusals at a limit or its share per source.", refused, "limit", q.name)
+		usage := q.Usage()
+		gauge(q.metric, q.help, usage.Held)
+		counter("limit_refusals_total", "Refusals at a limit or its share per source.", usage.Refused, "limit", q.Name())
+		counter("limit_drops_total", "Connections of the heaviest source that were dropped to make room.", usage.Yielded, "limit", q.Name())
 	}
 
 	for _, p := range c.peers() {

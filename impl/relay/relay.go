@@ -1,5 +1,5 @@
 // Package relay serves a directory over HTTP and WebSocket: the routes of
-// SPEC.md, sections 9 and 10 and annex B, and /metrics.
+// SPEC.md, sections 9 and 10 and annex B.
 //
 // Call [New], and then either [Relay.Serve] on a listener, or mount the Relay
 // in a server of your own and call [Relay.Close] before closing the directory.
@@ -9,14 +9,17 @@ package relay
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
-	"runtime"
 	"sync"
-	"time"
 
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/impl/relay/internal/hive"
+	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
+	"github.com/signeddir/signeddir/internal/gate"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -30,118 +33,74 @@ type Options struct {
 	// TrustedBridges are the keys of the operator's hyperswarm-bridge programs.
 	// A bridge's address must be in TrustedProxies as well.
 	TrustedBridges []wire.PublicKey
-	// Limits are [wire.DefaultLimits] if zero. MaxPageBytes and MaxSources are
-	// only advertised here: give them to the directory with its options.
+	// Limits that are left zero are those of [wire.DefaultLimits].
 	Limits wire.Limits
-	// Peers, if not nil, reports on followed peers for /status and /metrics.
+	// Peers, if not nil, reports on followed peers for /status and the metrics.
 	Peers func() []wire.PeerStatus
-	// Logger is [slog.Default] if nil. No client can make it log above Debug.
+	// Logger is [slog.Default] if nil. No client can make it log above Debug,
+	// except once for each thing that the middleware in front keeps from working.
 	Logger *slog.Logger
 }
 
-// A Relay is an [http.Handler].
+// A Relay is an [http.Handler]. When an [http.Server] that it is mounted in shuts
+// down, it ends that server's WebSockets and event streams.
+//
+// Middleware that wraps the [http.ResponseWriter] must give the wrapper an Unwrap
+// method, as [http.ResponseController] describes. Otherwise WebSockets and event
+// streams are refused, and the log says why.
 type Relay struct {
 	d       *impl.Directory
 	options Options
 	mux     *http.ServeMux
-
-	connections, subscriptions, requests, buffers *quota
-
-	refusing int64 // how many sockets may wait for a refusal
-	// building admits a few replies at a time to the making, when their size is
-	// not yet known. No client can hold a place: it covers no network I/O.
-	building chan struct{}
-	unread   unread
-
-	hivePeers []*hivePeer
+	gate    *gate.Gate
+	service *pipeline.Service
+	fleet   *hive.Fleet
+	logged  sync.Map // of the messages of logOnce
 
 	closing  context.Context
 	stop     context.CancelFunc
-	mu       sync.RWMutex // orders handlers.Add before Close's Wait
 	handlers sync.WaitGroup
+
+	mu        sync.Mutex // guards shutdowns, and orders handlers.Add before Close's Wait
+	shutdowns map[*http.Server]context.Context
 }
 
 // New returns a Relay for d. It fails only if a limit is out of range. It lowers
 // MaxConnections if the process may open too few files for them and the store.
 func New(d *impl.Directory, o Options) (*Relay, error) {
-	o.Limits = cmp.Or(o.Limits, wire.DefaultLimits())
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	l := o.Limits
+	l := withDefaults(o.Limits)
 	if err := l.Validate(); err != nil {
 		return nil, err
 	}
-	files := mostOpenFiles()
-	fit, refusing := fitSockets(files, l.MaxConnections, d.Settings())
-	if fit < l.MaxConnections {
-		o.Logger.Warn("maxConnections is lowered to leave the store its files; raise the limit on open files (ulimit -n)",
-			"from", l.MaxConnections, "to", fit, "openFiles", files)
-		if l.MaxConnectionsPerSource < l.MaxConnections { // One source must still leave some.
-			l.MaxConnectionsPerSource = min(l.MaxConnectionsPerSource, (fit+1)/2)
-		}
-		l.MaxConnections = fit
-		o.Limits = l
-	}
+	l, refusing := fitSockets(l, d.Settings(), o.Logger)
+	proxies := gate.Proxies{Trusted: o.TrustedProxies}
 	r := &Relay{
-		d: d, options: o, mux: http.NewServeMux(), refusing: refusing,
-		connections:   newQuota("maxConnections", l.MaxConnections, l.MaxConnectionsPerSource),
-		subscriptions: newQuota("maxSubscriptions", l.MaxSubscriptions, l.MaxSubscriptionsPerSource),
-		requests:      newQuota("maxRequests", l.MaxRequests, l.MaxRequestsPerSource),
-		buffers:       newQuota("maxBufferBytes", l.MaxBufferBytes, l.MaxBufferBytesPerSource),
-		building:      make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16)),
+		d: d, options: o, mux: http.NewServeMux(),
+		gate: &gate.Gate{
+			Proxies:     proxies,
+			Connections: gate.NewQuota("maxConnections", l.MaxConnections, l.MaxConnectionsPerSource),
+			Refusing:    refusing,
+		},
+		service:   pipeline.NewService(d, l),
+		fleet:     hive.NewFleet(o.TrustedHiveRelays, o.TrustedBridges, proxies, o.Logger),
+		shutdowns: map[*http.Server]context.Context{},
 	}
 	r.closing, r.stop = context.WithCancel(context.Background())
-	r.addHivePeers()
 
-	r.handle("GET /v1/ws", r.serveWebSocket)
-	r.handle("GET /hiverelay", r.serveHiveRelay)
+	r.handle("GET /v1/ws", r.upgrade(serveWebSocket))
+	r.handle("GET /hiverelay", r.upgrade(r.fleet.Serve))
 	r.handle("GET /v1/subscribe", r.serveEvents)
-	r.handle("POST /v1/records", r.call(r.parsePublish))
-	r.handle("GET /v1/records", r.call(parseList))
-	r.handle("GET /v1/records/{author}", r.call(parseGet))
+	r.handle("POST /v1/records", servePublish)
+	r.handle("GET /v1/records", serveRead(parseList))
+	r.handle("GET /v1/records/{author}", serveRead(parseGet))
 	r.handle("GET /status", r.serveStatus)
-	r.handle("GET /healthz", r.serveHealth)
-	r.handle("GET /metrics", r.metricsHandler())
+	r.mux.HandleFunc("GET /healthz", r.serveHealth)
 	return r, nil
 }
 
-// A handler serves a request that is charged to source.
-type handler func(w http.ResponseWriter, req *http.Request, source string)
-
-func (r *Relay) handle(pattern string, serve handler) {
-	r.mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
-		source := r.source(req)
-		err := r.enter()
-		if err == nil {
-			defer r.handlers.Done()
-			err = socketRefusal(req.Context())
-		}
-		if err == nil {
-			err = r.connections.take(source, 1)
-		}
-		if err != nil {
-			w.Header().Set("Connection", "close")
-			r.refuse(w, req, err)
-			return
-		}
-		defer r.connections.give(source, 1)
-		serve(w, req, source)
-	})
-}
-
-// enter counts a handler, unless the relay is closing.
-func (r *Relay) enter() error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if r.closing.Err() != nil {
-		return wire.Result{Status: wire.Unavailable, Message: "the relay is shutting down; try again later"}.Err()
-	}
-	r.handlers.Add(1)
-	return nil
-}
-
-// ServeHTTP implements [http.Handler].
+// ServeHTTP implements [http.Handler]. It does not serve /metrics: see [Relay.Collector].
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	r.allowWriting(w)
 	h := w.Header()
 	h.Set("Access-Control-Allow-Origin", "*") // HTTP-4
 	h.Set("Access-Control-Expose-Headers", "Retry-After")
@@ -157,9 +116,30 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r.mux.ServeHTTP(w, req)
 }
 
-// allowWriting starts the write time-out anew.
-func (r *Relay) allowWriting(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(seconds(r.options.Limits.WriteTimeoutSeconds)))
+// Serve serves connections from listener, with TLS if config is not nil, until
+// ctx ends or Close is called. It then lets requests in progress finish, closes
+// the Relay and returns nil.
+//
+// Unlike a server of your own, it also applies the limits to connections that
+// have not yet sent a request, and serves /metrics, with the process's own series.
+func (r *Relay) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
+	defer r.Close()
+	defer context.AfterFunc(ctx, r.stop)()
+	metrics, l := r.admit(r.serveMetrics()), r.service.Limits
+	return r.gate.Serve(r.closing, &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path == "/metrics" {
+				metrics(w, req)
+			} else {
+				r.ServeHTTP(w, req)
+			}
+		}),
+		ReadTimeout:    pipeline.Seconds(l.ReadTimeoutSeconds),
+		WriteTimeout:   pipeline.Seconds(l.WriteTimeoutSeconds),
+		IdleTimeout:    pipeline.Seconds(l.IdleTimeoutSeconds),
+		MaxHeaderBytes: 12 << 10,
+		ErrorLog:       slog.NewLogLogger(r.options.Logger.Handler(), slog.LevelDebug),
+	}, listener, config)
 }
 
 // Close ends WebSockets and subscriptions, refuses new requests, and waits for
@@ -170,5 +150,3 @@ func (r *Relay) Close() {
 	r.mu.Unlock()
 	r.handlers.Wait()
 }
-
-func seconds(n int64) time.Duration { return time.Duration(n) * time.Second }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/wire"
@@ -16,7 +15,7 @@ func (r *Relay) peers() []wire.PeerStatus {
 	if r.options.Peers != nil {
 		peers = append(peers, r.options.Peers()...)
 	}
-	return peers
+	return append(peers, r.fleet.Status()...)
 }
 
 // status is HTTP-5.
@@ -24,19 +23,19 @@ func (r *Relay) status() *wire.RelayStatus {
 	if !r.d.Settings().Enabled {
 		return nil
 	}
-	stats := r.stats()
+	stats := r.service.Stats()
 	s := &wire.RelayStatus{
-		Settings:        r.d.Settings(),
-		Now:             stats.Now,
-		Entries:         stats.Records,
-		TotalPublished:  stats.Published[wire.Stored] + stats.Replicated[wire.Stored],
-		TotalReplicated: stats.Replicated[wire.Stored],
-		TotalEvicted:    stats.Evicted + stats.Expired,
-		TotalDamaged:    stats.Damaged,
-		Peers:           r.peers(),
-		Limits:          r.options.Limits,
+		Settings:         r.d.Settings(),
+		Now:              stats.Now,
+		Entries:          stats.Records,
+		TotalPublished:   stats.Published[wire.Stored] + stats.Replicated[wire.Stored],
+		TotalReplicated:  stats.Replicated[wire.Stored],
+		TotalEvicted:     stats.Evicted + stats.Expired,
+		TotalDamaged:     stats.Damaged,
+		Peers:            r.peers(),
+		Limits:           r.service.Limits,
+		AttachedChannels: r.service.Subscriptions.Usage().Held,
 	}
-	s.AttachedChannels, _ = r.subscriptions.usage()
 	for status := range httpCodes {
 		if !status.OK() {
 			s.TotalRejected += stats.Published[status] + stats.Replicated[status]
@@ -48,13 +47,17 @@ func (r *Relay) status() *wire.RelayStatus {
 	return s
 }
 
-func (r *Relay) serveStatus(w http.ResponseWriter, _ *http.Request, _ string) {
-	w.Header().Set("Content-Type", jsonType)
-	_ = json.NewEncoder(w).Encode(map[string]*wire.RelayStatus{"signedDirectory": r.status()})
+func (r *Relay) serveStatus(x *exchange) {
+	x.w.Header().Set("Content-Type", jsonType)
+	_ = json.NewEncoder(x.w).Encode(map[string]*wire.RelayStatus{"signedDirectory": r.status()})
 }
 
-func (r *Relay) serveHealth(w http.ResponseWriter, _ *http.Request, _ string) {
+// serveHealth is not admitted like the rest: its answer costs no more than a
+// refusal, and a relay that is only busy must not be restarted for it.
+func (r *Relay) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	switch stats := r.d.Stats(); {
+	case r.closing.Err() != nil:
+		http.Error(w, "the relay is shutting down", http.StatusServiceUnavailable)
 	case stats.Closed:
 		http.Error(w, "the directory is closed", http.StatusServiceUnavailable)
 	case !r.d.Settings().Enabled:
@@ -73,35 +76,4 @@ func faultText(err error) string {
 		return impl.ErrNoSpace.Error()
 	}
 	return "a write to the store failed"
-}
-
-// unread counts the publishes that were refused before they reached the
-// directory, which therefore does not count them.
-type unread struct {
-	mu     sync.Mutex
-	counts map[wire.Status]int64
-}
-
-func (r *Relay) noteUnread(req wire.Request, err error) {
-	if req.Type != wire.TypePublish {
-		return
-	}
-	u, status := &r.unread, r.refusal(0, err).Result.Status
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.counts == nil {
-		u.counts = map[wire.Status]int64{}
-	}
-	u.counts[status]++
-}
-
-// stats is the directory's, with the unread publishes added.
-func (r *Relay) stats() impl.Stats {
-	stats := r.d.Stats()
-	r.unread.mu.Lock()
-	defer r.unread.mu.Unlock()
-	for status, n := range r.unread.counts {
-		stats.Published[status] += n
-	}
-	return stats
 }

@@ -124,8 +124,10 @@ type Visit struct {
 	*Holder
 	// Client is as [Proxies.Client] gives it.
 	Client string
-	// Context is the request's. It also ends if the visit must yield.
+	// Context is the request's. It also ends if the visit is dropped.
 	Context context.Context
+	// Dropped ends only then, for a connection that outlives its request.
+	Dropped context.Context
 
 	cancel   context.CancelFunc
 	borrowed *socket // a proxy's, which counts against the client meanwhile
@@ -138,7 +140,10 @@ func (g *Gate) Admit(w http.ResponseWriter, req *http.Request) (*Visit, error) {
 	s, _ := req.Context().Value(g).(*socket)
 	v := &Visit{Client: g.Proxies.Client(req)}
 	v.Context, v.cancel = context.WithCancel(req.Context())
+	dropped, drop := context.WithCancel(context.Background())
+	v.Dropped = dropped
 	v.Holder = NewHolder(SourceOf(v.Client), func() {
+		drop()
 		v.cancel()
 		if s != nil {
 			_ = s.Conn.Close()

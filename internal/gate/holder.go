@@ -41,7 +41,7 @@ func (h *Holder) Take(q *Quota, n int64) (Lease, error) {
 		return Lease{}, err
 	}
 	for _, other := range yielding {
-		other.end(other.drop)
+		other.Drop()
 	}
 	return Lease{s, n}, nil
 }
@@ -83,6 +83,9 @@ func (h *Holder) stakeIn(q *Quota) *stake {
 
 // Close releases every lease of h, and refuses it any more.
 func (h *Holder) Close() { h.end(func() {}) }
+
+// Drop is Close that also ends the connection, unless h is closed already.
+func (h *Holder) Drop() { h.end(h.drop) }
 
 func (h *Holder) end(last func()) {
 	h.mu.Lock()

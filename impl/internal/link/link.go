@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -27,11 +28,13 @@ var (
 
 // A Conn may have one goroutine receiving, and any number sending.
 type Conn struct {
-	ws  *websocket.Conn
-	raw *cork
+	ws      *websocket.Conn
+	raw     *cork
+	closing atomic.Bool // CloseWith has begun, and reads too
 
 	readTimer alarm
-	lastSize  int // of the last message that was not small
+	idle      atomic.Int64 // Bounds.Idle until a message begins, and then 0
+	lastSize  int          // of the last message that was not small
 
 	sendMu       sync.Mutex
 	writeTimer   alarm
@@ -40,7 +43,7 @@ type Conn struct {
 
 func newConn(ws *websocket.Conn, raw *cork, writeTimeout time.Duration) *Conn {
 	ws.SetReadLimit(-1) // Receive has its own.
-	return &Conn{ws: ws, raw: raw, writeTimeout: writeTimeout, readTimer: alarm{raw: raw}, writeTimer: alarm{raw: raw}}
+	return &Conn{ws: ws, raw: raw, writeTimeout: writeTimeout, readTimer: alarm{ring: raw.timeOut}, writeTimer: alarm{ring: raw.timeOut}}
 }
 
 // SmallMessage is the size up to which Receive asks no leave to hold a message.
@@ -61,11 +64,13 @@ type Bounds struct {
 // Receive returns the next message, which the caller owns.
 func (c *Conn) Receive(b Bounds) ([]byte, error) {
 	defer c.readTimer.set(0)
+	c.idle.Store(int64(b.Idle))
 	c.readTimer.set(b.Idle)
 	kind, r, err := c.ws.Reader(context.Background())
 	if err != nil {
 		return nil, c.raw.explain(err)
 	}
+	c.idle.Store(0)
 	c.readTimer.set(b.Read)
 	limited := &io.LimitedReader{R: r, N: int64(b.MaxBytes) + 1}
 
@@ -84,6 +89,13 @@ func (c *Conn) Receive(b Bounds) ([]byte, error) {
 		return nil, ErrTooLong
 	}
 	return message, refusal
+}
+
+// heard takes a ping or a pong for a sign of life, unless a message is under way.
+func (c *Conn) heard() {
+	if idle := c.idle.Load(); idle > 0 && !c.closing.Load() {
+		c.readTimer.set(time.Duration(idle))
+	}
 }
 
 func (c *Conn) read(r io.Reader, b Bounds) (message []byte, refusal, err error) {
@@ -111,7 +123,8 @@ func (c *Conn) read(r io.Reader, b Bounds) (message []byte, refusal, err error) 
 func fill(r io.Reader, buf []byte) (_ []byte, done bool, _ error) {
 	for len(buf) < cap(buf) {
 		n, err := r.Read(buf[len(buf):cap(buf)])
-		if buf = buf[:len(buf)+n]; err == io.EOF { // A wrapped EOF is a broken connection.
+		buf = buf[:len(buf)+n]
+		if err == io.EOF { // A wrapped EOF is a broken connection.
 			return buf, true, nil
 		} else if err != nil {
 			return buf, false, err
@@ -156,6 +169,7 @@ func (c *Conn) Close() {
 
 // CloseWith tells the other side why, but gives it only a second to listen.
 func (c *Conn) CloseWith(code websocket.StatusCode, reason string) {
+	c.closing.Store(true)
 	impatient := time.AfterFunc(time.Second, func() { _ = c.raw.Close() })
 	defer impatient.Stop()
 	_ = c.ws.Close(code, reason)
@@ -163,14 +177,14 @@ func (c *Conn) CloseWith(code websocket.StatusCode, reason string) {
 
 // An alarm closes the connection unless it is set again in time.
 type alarm struct {
-	raw   *cork
+	ring  func()
 	timer *time.Timer
 }
 
 func (a *alarm) set(d time.Duration) {
 	switch {
 	case d > 0 && a.timer == nil:
-		a.timer = time.AfterFunc(d, a.raw.timeOut)
+		a.timer = time.AfterFunc(d, a.ring)
 	case d > 0:
 		a.timer.Reset(d)
 	case a.timer != nil:

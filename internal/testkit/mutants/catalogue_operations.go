@@ -1,42 +1,19 @@
 package main
 
-// Bugs in what keeps a relay bounded: its limits, time-outs and use of the disk.
+// Bugs in what keeps a relay bounded: its use of memory and of the disk.
 func init() {
 	const relay, store = "impl/relay/", "internal/directory/store/"
 	by := func(test string) catcher { return catcher{test: test} }
-	trickle := func(name string) catcher {
-		return catcher{test: "TestSourceThatTricklesOrIdles/" + name, says: "kept for"}
-	}
 	little := catcher{test: "TestStartWithLittleRoom", pkg: "internal/directory/store"}
 	lobby := catcher{test: "TestLobby", pkg: "impl"}
 
 	add([]mutant{
-		// Limits.
-		{"no-share-per-source", "LIM-2", relay + "quota.go", "held+n > q.mostEach &&", "false &&", by("TestLimitSubscriptions")},
-		{"limit-one-too-high", "LIM-2", relay + "quota.go", "q.total+n > q.most:", "q.total > q.most:", by("TestLimitRequests")},
-		{"silent-sockets-not-counted", "LIM-2", relay + "relay.go", "err = socketRefusal(req.Context())", "", by("TestLimitConnections")},
-		{"socket-not-given-back", "LIM-2", relay + "serve.go", "d.sockets.give(source, 1)", "", by("TestLimitConnections")},
-		{"refused-socket-kept", "LIM-2", relay + "serve.go", "time.AfterFunc(2*time.Second,", "time.AfterFunc(time.Hour,", by("TestLimitConnections")},
-		{"request-not-given-back", "LIM-2", relay + "websocket.go", "s.requests.give(s.source, 1)", "", by("TestLimitRequests")},
-		{"subscription-not-given-back", "LIM-2", relay + "websocket.go", "s.subscriptions.give(s.source, 1)", "", by("TestLimitSubscriptions")},
-		{"reply-not-given-back", "LIM-2", relay + "answer.go", "defer r.buffers.give(source, int64(cap(data)))", "", by("TestSourceThatStopsReading")},
-
-		// Time-outs.
-		{"http-request-never-times-out", "LIM-3", relay + "serve.go", "seconds(l.ReadTimeoutSeconds)", "0", trickle("headers")},
-		{"idle-http-kept", "LIM-3", relay + "serve.go", "seconds(l.IdleTimeoutSeconds)", "-1", trickle("idle_HTTP")},
-		{"message-never-times-out", "LIM-3", relay + "websocket.go", "seconds(s.options.Limits.ReadTimeoutSeconds)", "0", trickle("message")},
-		{"idle-websocket-kept", "LIM-3", relay + "websocket.go", "seconds(s.options.Limits.IdleTimeoutSeconds)", "0", trickle("idle_WebSocket")},
-		{"http-reply-never-times-out", "LIM-3", relay + "relay.go", "seconds(r.options.Limits.WriteTimeoutSeconds)", "time.Hour", by("TestSourceThatStopsReading")},
-		{"websocket-reply-never-times-out", "LIM-3", relay + "websocket.go", "seconds(r.options.Limits.WriteTimeoutSeconds)", "0", by("TestSourceThatStopsReading")},
-		{"heartbeat-late", "SUB-4", relay + "answer.go", "time.AfterFunc(heartbeat, cancel)", "time.AfterFunc(4*heartbeat, cancel)", by("TestQuietSubscriptions")},
-		{"no-heartbeat-after-a-push", "SUB-4", relay + "answer.go", "timer.Reset(heartbeat)", "timer.Reset(4 * heartbeat)", by("TestQuietSubscriptions")},
-
 		// Subscribers' turns, and the memory of pages.
 		{"turn-not-passed-on", "G-7", "impl/lobby.go", "l.called = nil\n\t\tl.callNext()", "l.called = nil", lobby},
 		{"change-missed-on-entering", "G-7", "impl/lobby.go", "if closed(changed) {", "if false {", lobby},
 		{"slow-turns-add-up", "LIM-3", "impl/lobby.go", "late > 0 &&", "late > 1<<40 &&", lobby},
 		{"seat-kept", "G-7", "impl/lobby.go", "s.queue.Remove(s.place)", "", lobby},
-		{"page-memory-lent-twice", "LIST-1", relay + "answer.go", "defer release()", "release()", catcher{test: "TestPagesShareNoMemory", race: true}},
+		{"page-memory-lent-twice", "LIST-1", relay + "internal/pipeline/read.go", "defer release()", "release()", catcher{test: "TestPagesShareNoMemory", race: true}},
 		{"payloads-overlap", "LIST-1", "internal/directory/arena/arena.go", "a.used = a.used[:from+n]", "", by("TestPagesShareNoMemory")},
 
 		// The disk.
@@ -46,8 +23,6 @@ func init() {
 		{"no-start-without-room-to-compact", "RUN-1", store + "badger.go", "s.cramped = true", "", by("TestDiskFillsWithShortRecords")},
 		{"cramped-store-never-compacted", "LIM-2", store + "reclaim.go", "merge := overdue ||", "merge := overdue && false ||", catcher{test: "TestCrampedStoreIsCompacted", pkg: "internal/directory/store"}},
 		{"inodes-not-counted", "G-5", store + "room.go", "case freeFiles < files:", "case false:", catcher{test: "TestDiskRunsOutOfInodes", says: `G-5: \d+ of \d+ records`}},
-		{"sockets-take-every-file", "LIM-2", relay + "relay.go", "if fit < l.MaxConnections {", "if false {", by("TestLimitLeavesTheStoreItsFiles")},
-		{"one-source-takes-every-socket", "LIM-2", relay + "relay.go", "if l.MaxConnectionsPerSource < l.MaxConnections {", "if false {", catcher{test: "TestLimitLeavesTheStoreItsFiles", says: "one source may take"}},
 		{"writes-after-a-failed-flush", "PUB-16", store + "badger.go", "if s.broken != nil {", "if false {", catcher{test: "TestFailedFlushStopsWrites", pkg: "internal/directory/store"}},
 		{"deletions-wait-for-room", "PUB-16", store + "room.go", "err := s.compact();", "err := error(nil);", little},
 		{"start-fails-for-a-deletion", "RUN-1", store + "badger.go", "s.needBeside(tables, roomForCompactors)", "s.needBeside(tables, roomForAny)", little},

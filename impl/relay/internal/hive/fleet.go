@@ -1,18 +1,20 @@
-package relay
+package hive
 
 import (
 	"cmp"
 	"crypto/ed25519"
 	"encoding/hex"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/coder/websocket"
 
+	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
+	"github.com/signeddir/signeddir/internal/gate"
 	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
@@ -20,9 +22,9 @@ import (
 
 // This file is about trusted HiveRelay relays (HR-18 to HR-23).
 
-// A hivePeer is one of [Options.TrustedHiveRelays]. It may be connected through
+// A peer is a trusted relay. It may be connected through
 // several bridges at once.
-type hivePeer struct {
+type peer struct {
 	key wire.PublicKey
 	url string
 
@@ -31,88 +33,75 @@ type hivePeer struct {
 	status   wire.PeerStatus
 }
 
-func (p *hivePeer) update(change func(*wire.PeerStatus)) {
+func (p *peer) update(change func(*wire.PeerStatus)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change(&p.status)
 }
 
-// addHivePeers sets up the trusted relays, and has them reported with the peers.
-func (r *Relay) addHivePeers() {
-	o := &r.options
-	for _, key := range o.TrustedHiveRelays {
-		if r.hivePeer(key) == nil {
-			url := "hyperswarm://" + key.String()
-			r.hivePeers = append(r.hivePeers, &hivePeer{key: key, url: url, status: wire.PeerStatus{URL: url}})
-		}
-	}
-	if len(r.hivePeers) > 0 && (len(o.TrustedBridges) == 0 || len(o.TrustedProxies) == 0) {
-		o.Logger.Warn("trustedHiveRelays has no effect until trustedBridges has the bridge's key, and trustedProxies its address")
-	}
-	followed := o.Peers
-	o.Peers = func() (peers []wire.PeerStatus) {
-		if followed != nil {
-			peers = append(peers, followed()...)
-		}
-		for _, p := range r.hivePeers {
-			p.update(func(status *wire.PeerStatus) { peers = append(peers, *status) })
-		}
-		return peers
-	}
+// A Fleet knows which HiveRelay relays are trusted, and serves all who connect.
+type Fleet struct {
+	peers   []*peer
+	bridges []wire.PublicKey
+	proxies gate.Proxies
+	log     *slog.Logger
 }
 
-func (r *Relay) hivePeer(key wire.PublicKey) *hivePeer {
-	if i := slices.IndexFunc(r.hivePeers, func(p *hivePeer) bool { return p.key == key }); i >= 0 {
-		return r.hivePeers[i]
+// NewFleet trusts the relays with these keys, when one of the bridges connects them.
+func NewFleet(relays, bridges []wire.PublicKey, proxies gate.Proxies, log *slog.Logger) *Fleet {
+	f := &Fleet{bridges: bridges, proxies: proxies, log: log}
+	for _, key := range relays {
+		if f.peer(key) == nil {
+			url := "hyperswarm://" + key.String()
+			f.peers = append(f.peers, &peer{key: key, url: url, status: wire.PeerStatus{URL: url}})
+		}
+	}
+	if len(f.peers) > 0 && (len(bridges) == 0 || len(proxies.Trusted) == 0) {
+		log.Warn("trustedHiveRelays has no effect until trustedBridges has the bridge's key, and trustedProxies its address")
+	}
+	return f
+}
+
+// Status reports on each trusted relay (HR-21).
+func (f *Fleet) Status() (all []wire.PeerStatus) {
+	for _, p := range f.peers {
+		p.update(func(status *wire.PeerStatus) { all = append(all, *status) })
+	}
+	return all
+}
+
+func (f *Fleet) peer(key wire.PublicKey) *peer {
+	if i := slices.IndexFunc(f.peers, func(p *peer) bool { return p.key == key }); i >= 0 {
+		return f.peers[i]
 	}
 	return nil
 }
 
-// hivePeerOf returns the trusted relay that a bridge has connected, or nil (HR-18).
+// peerOf returns the trusted relay that a bridge has connected, or nil (HR-18).
 //
 // The address alone cannot show that a bridge is speaking: a reverse proxy that
 // hands on headers and frames sends the same bytes from a trusted address too.
 // So the bridge signs what it says.
-func (r *Relay) hivePeerOf(req *http.Request) *hivePeer {
+func (f *Fleet) peerOf(req *http.Request) *peer {
 	keyText, signatureText, _ := strings.Cut(req.Header.Get("Hyperswarm-Remote"), " ")
 	key, keyErr := wire.ParsePublicKey(keyText)
 	signature, signatureErr := hex.DecodeString(signatureText)
-	from, isIP := parseAddress(req.RemoteAddr)
-	peer := r.hivePeer(key)
-	if keyErr != nil || signatureErr != nil || peer == nil || !isIP || !r.trusts(from) {
+	peer := f.peer(key)
+	if keyErr != nil || signatureErr != nil || peer == nil || !f.proxies.Include(req.RemoteAddr) {
 		return nil
 	}
 	statement := append([]byte("signeddir hyperswarm remote key\n"), key[:]...)
-	for _, bridge := range r.options.TrustedBridges {
+	for _, bridge := range f.bridges {
 		if ed25519.Verify(bridge[:], statement, signature) {
 			return peer
 		}
 	}
-	r.options.Logger.Debug("a trusted relay's key was named by a bridge that is not in trustedBridges", "peer", peer.url)
+	f.log.Debug("a trusted relay's key was named by a bridge that is not in trustedBridges", "peer", peer.url)
 	return nil
 }
 
-// reserve claims buffer space for a frame. A trusted relay's claim is large, and
-// all send their lists at once when a bridge starts, so they wait for each other.
-func (s *hiveSession) reserve(account string, size int64) bool {
-	var patience time.Duration
-	if s.peer != nil {
-		patience = seconds(s.options.Limits.ReadTimeoutSeconds) / 2
-	}
-	return s.awaitRoom(account, size, patience) == nil
-}
-
-// awaitRoom is buffers.take that tries again for a while.
-func (s *hiveSession) awaitRoom(account string, size int64, patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		if err := s.buffers.take(account, size); err == nil || s.ctx.Err() != nil || !time.Now().Before(deadline) {
-			return err
-		}
-	}
-}
-
 // receiveFromPeer replicates the records of a NOTIFY or a LIST_RES (HR-19).
-func (s *hiveSession) receiveFromPeer(m hiverelay.Message, fault error) error {
+func (s *session) receiveFromPeer(m hiverelay.Message, fault error) error {
 	records, kind := m.Records, m.Type
 	switch {
 	case fault != nil:
@@ -127,14 +116,14 @@ func (s *hiveSession) receiveFromPeer(m hiverelay.Message, fault error) error {
 		signatures[i], timestamps[i] = r.Signature, r.Timestamp
 		s.own.add(r.Signature)
 	}
-	results, err := s.d.Replicate(s.ctx, records...)
-	if err != nil && s.d.Settings().Enabled { // The next connection fetches them again.
-		return &hangUp{websocket.StatusTryAgainLater, "records cannot be stored now"}
+	results, err := s.Directory.Replicate(s.Context, records...)
+	if err != nil && s.Directory.Settings().Enabled { // The next connection fetches them again.
+		return &pipeline.HangUp{Code: websocket.StatusTryAgainLater, Reason: "records cannot be stored now"}
 	}
 	deferred := s.peer.count(records, results)
 
 	turn := func() error {
-		if err := s.catchUp(); err != nil {
+		if err := s.CatchUp(); err != nil {
 			return err
 		}
 		for _, signature := range signatures {
@@ -147,16 +136,16 @@ func (s *hiveSession) receiveFromPeer(m hiverelay.Message, fault error) error {
 		return s.listed(timestamps, fault)
 	}
 	if kind == hiverelay.TypeListResponse {
-		s.awaitTurn(turn) // so that only one list is held at a time
+		s.Await(turn) // so that only one list is held at a time
 	} else {
-		s.turns <- turn
+		s.Then(turn)
 	}
 	return nil
 }
 
 // count notes what became of records. It returns the lowest timestamp among
 // those that are sound but ahead, or 0.
-func (p *hivePeer) count(records []wire.Record, results []wire.Result) (deferred int64) {
+func (p *peer) count(records []wire.Record, results []wire.Result) (deferred int64) {
 	var stored, ahead, invalid int64
 	for i, result := range results {
 		r := records[i]
@@ -181,45 +170,45 @@ func (p *hivePeer) count(records []wire.Record, results []wire.Result) (deferred
 // lowest is min for timestamps, where 0 stands for none.
 func lowest(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
-// A hiveFetch is the reading of a trusted relay's records by LIST_REQ.
-type hiveFetch struct {
+// A fetch is the reading of a trusted relay's records by LIST_REQ.
+type fetch struct {
 	awaited  bool  // a request is not yet answered
 	since    int64 // of the last request
 	lists    int   // answered since the fetch began
 	deferred int64 // the lowest timestamp to fetch again once it is not ahead, or 0
 }
 
-// maxHiveLists ends a fetch. It is enough for some 32,000 records, if they
+// maxLists ends a fetch. It is enough for some 32,000 records, if they
 // arrived in the order of their timestamps.
-const maxHiveLists = 128
+const maxLists = 128
 
-func (s *hiveSession) greetPeer() error {
+func (s *session) greetPeer() error {
 	s.peer.update(func(status *wire.PeerStatus) {
 		s.peer.channels++
 		status.Connected, status.LastError = true, ""
 	})
-	s.options.Logger.Info("a trusted HiveRelay relay connected", "peer", s.peer.url)
-	s.fetch = hiveFetch{}
+	s.log.Info("a trusted HiveRelay relay connected", "peer", s.peer.url)
+	s.fetch = fetch{}
 	return s.requestList(0)
 }
 
-func (s *hiveSession) losePeer() {
-	if s.fetch.awaited && s.closing.Err() == nil {
+func (s *session) losePeer() {
+	if s.fetch.awaited && !s.ShuttingDown() {
 		s.reportPeer("it left before it answered a request for its list")
 	}
-	s.fetch = hiveFetch{}
+	s.fetch = fetch{}
 	s.peer.update(func(status *wire.PeerStatus) {
 		s.peer.channels--
 		status.Connected = s.peer.channels > 0
 	})
 }
 
-func (s *hiveSession) reportPeer(problem string) {
+func (s *session) reportPeer(problem string) {
 	s.peer.update(func(status *wire.PeerStatus) { status.LastError = problem })
-	s.options.Logger.Warn("records of a trusted HiveRelay relay may be missing", "peer", s.peer.url, "why", problem)
+	s.log.Warn("records of a trusted HiveRelay relay may be missing", "peer", s.peer.url, "why", problem)
 }
 
-func (s *hiveSession) requestList(since int64) error {
+func (s *session) requestList(since int64) error {
 	s.fetch.awaited, s.fetch.since = true, since
 	return s.send(hiverelay.Message{Type: hiverelay.TypeListRequest, Since: since}.Item())
 }
@@ -229,7 +218,7 @@ func (s *hiveSession) requestList(since int64) error {
 // HiveRelay lists in order of arrival, and cuts without a sign. Asking again
 // from the median timestamp leaves out half of what was seen, and so shows
 // more. An unseen record below that median is missed, which cannot be detected.
-func (s *hiveSession) listed(timestamps []int64, fault error) error {
+func (s *session) listed(timestamps []int64, fault error) error {
 	f := &s.fetch
 	f.awaited, f.lists = false, f.lists+1
 	if fault != nil {
@@ -243,18 +232,18 @@ func (s *hiveSession) listed(timestamps []int64, fault error) error {
 	}
 	slices.Sort(timestamps)
 	next := max(timestamps[len(timestamps)/2], max(timestamps[0], f.since)+1)
-	if f.lists >= maxHiveLists || next > wire.MaxInteger {
+	if f.lists >= maxLists || next > wire.MaxInteger {
 		return nil
 	}
 	return s.requestList(next)
 }
 
 // fetchDeferred asks again for records that were ahead, once one is not (HR-23).
-func (s *hiveSession) fetchDeferred(now int64) error {
+func (s *session) fetchDeferred(now int64) error {
 	since := s.fetch.deferred
-	if since == 0 || s.fetch.awaited || since >= now+s.d.Settings().ClockSkewToleranceSeconds {
+	if since == 0 || s.fetch.awaited || since >= now+s.Directory.Settings().ClockSkewToleranceSeconds {
 		return nil
 	}
-	s.fetch = hiveFetch{}
+	s.fetch = fetch{}
 	return s.requestList(since)
 }
