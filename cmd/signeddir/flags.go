@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,24 +37,25 @@ func (d *duration) Set(text string) error {
 
 // relayFlags are those of every command that talks to relays.
 type relayFlags struct {
-	urls    []string
-	timeout duration
+	urls              []string
+	timeout, patience duration
 }
 
 func (f *relayFlags) register(cmd *cobra.Command) {
-	f.timeout = duration(30 * time.Second)
+	f.timeout, f.patience = duration(30*time.Second), duration(3*time.Second)
 	cmd.Flags().StringArrayVar(&f.urls, "relay", []string{"http://" + defaultListen}, "base `URL` of a relay (repeatable)")
 	cmd.Flags().Var(&f.timeout, "timeout", "give a relay this `DURATION` for each answer")
-	noFiles(cmd, "relay", "timeout")
+	cmd.Flags().Var(&f.patience, "patience", "once other relays have answered, go on without one that is silent for this `DURATION`")
+	noFiles(cmd, "relay", "timeout", "patience")
 }
 
 func (f *relayFlags) group(o client.Options) (*client.Group, error) {
-	o.Timeout = time.Duration(f.timeout)
+	o.Timeout, o.Patience = time.Duration(f.timeout), time.Duration(f.patience)
 	g, err := client.NewGroup(f.urls, o)
-	if err != nil {
+	if err != nil && !errors.Is(err, client.ErrTooFewRelays) {
 		return nil, command.Usage(fmt.Errorf("--relay: %w", err))
 	}
-	return g, nil
+	return g, err
 }
 
 // readFlags are those of list, get and watch.
@@ -59,6 +63,8 @@ type readFlags struct {
 	relayFlags
 	ttl, tolerance duration
 	json           bool
+	minRelays      int
+	authors        []wire.PublicKey
 }
 
 func (f *readFlags) register(cmd *cobra.Command) {
@@ -67,11 +73,54 @@ func (f *readFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "write whole records, as JSON Lines")
 	cmd.Flags().Var(&f.ttl, "ttl", "drop records older than this `DURATION`, whatever the relay says")
 	cmd.Flags().Var(&f.tolerance, "tolerance", "drop records this `DURATION` or more ahead of this clock")
-	noFiles(cmd, "ttl", "tolerance")
+	cmd.Flags().Func("min-relays", "fail, with no records, unless `N` relays answer", func(text string) (err error) {
+		if f.minRelays, err = strconv.Atoi(strings.TrimSpace(text)); err != nil || f.minRelays < 1 {
+			return errors.New("want a whole number of 1 or more")
+		}
+		return nil
+	})
+	noFiles(cmd, "ttl", "tolerance", "min-relays")
+}
+
+// registerAuthors adds the flag that list and watch have, and get has not.
+func (f *readFlags) registerAuthors(cmd *cobra.Command) {
+	cmd.Flags().Func("authors", "only the records of these public `KEYS`, separated by commas (repeatable)", func(text string) error {
+		keys := strings.Fields(strings.ReplaceAll(text, ",", " "))
+		if len(keys) == 0 {
+			return errors.New("name a key, or leave the flag out")
+		}
+		for _, key := range keys {
+			author, err := parseAuthor(key)
+			if err != nil {
+				return fmt.Errorf("each key %w", err)
+			}
+			f.authors = append(f.authors, author)
+		}
+		return nil
+	})
+	noFiles(cmd, "authors")
+}
+
+func parseAuthor(text string) (wire.PublicKey, error) {
+	author, err := wire.ParsePublicKey(strings.TrimPrefix(strings.TrimSpace(text), "0x"))
+	if err != nil {
+		return author, fmt.Errorf("must be a public key of 64 hex digits, not %.80q", text)
+	}
+	return author, nil
+}
+
+const unboundedHelp = "read on past 2,000,000 records, 1 GiB or 10 minutes; only for a relay that you trust"
+
+func withBounds(o client.Options, bounded bool) client.Options {
+	if !bounded {
+		o.MaxListRecords, o.MaxListBytes, o.MaxListTime = math.MaxInt, math.MaxInt64, math.MaxInt64
+	}
+	return o
 }
 
 func (f *readFlags) options() client.Options {
-	return client.Options{Verifier: client.Verifier{TTL: time.Duration(f.ttl), Tolerance: time.Duration(f.tolerance)}}
+	v := client.Verifier{TTL: time.Duration(f.ttl), Tolerance: time.Duration(f.tolerance)}
+	return client.Options{Verifier: v, MinRelays: f.minRelays, Authors: f.authors}
 }
 
 // printer returns a function that writes records to standard output at once.

@@ -32,8 +32,8 @@ is 0 on success, 1 on a refusal or failure, and 2 on wrong usage.`,
   signeddir list`,
 		RunE: func(*cobra.Command, []string) error { return errors.New("name a command, such as serve or list") },
 	}
-	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), listCommand(), getCommand(),
-		watchCommand(), verifyCommand(), importCommand(), statusCommand())
+	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), withdrawCommand(), listCommand(), getCommand(),
+		watchCommand(), compareCommand(), verifyCommand(), importCommand(), statusCommand())
 	return command.Run(context.Background(), root)
 }
 

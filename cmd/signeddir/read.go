@@ -2,19 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
-	"github.com/signeddir/signeddir/wire"
 )
 
 func listCommand() *cobra.Command {
@@ -23,33 +22,33 @@ func listCommand() *cobra.Command {
 	var unbounded bool
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the verified records",
-		Long: `List every record, after checking its signature and its age. With several
-relays the lists are merged, and a relay that lacks a record or has an older one
-is named. What "list --json" writes, "import" can load.`,
+		Short: "List the verified offers",
+		Long: `List every offer, after checking its signature and its age. With several relays
+the lists are merged, and a relay that lacks a record or has an older one is
+named. "list --json" also writes withdrawals, which have an empty payload, and
+"import" can load what it writes.`,
 		Example: `  signeddir list
   signeddir list --since 2h --relay https://a.example --relay https://b.example
-  signeddir list --json > backup.new && mv backup.new backup.jsonl`,
+  signeddir list --json --authors "$ann,$bob"`,
 		Args:              command.Arguments(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = command.Action(func(ctx context.Context, _ []string) error {
-		o := f.options()
-		if unbounded {
-			o.MaxListRecords, o.MaxListBytes, o.MaxListTime = math.MaxInt, math.MaxInt64, math.MaxInt64
-		}
-		g, err := f.group(o)
+		g, err := f.group(withBounds(f.options(), !unbounded))
 		if err != nil {
 			return err
 		}
 		defer g.Close()
 		m, listErr := g.List(ctx, since)
+		if f.json { // Without these, a relay that is restored from the list would take the old offers back.
+			m.Records = append(m.Records, m.Withdrawn...)
+		}
 		if err := f.printer()(m.Records...); err != nil {
 			return err
 		}
 		wanted := f.report(ctx, g, m)
 		if listErr != nil {
-			return command.ErrReported
+			return f.failure(m, listErr)
 		}
 		// A backup must not pass for whole because of a default. Giving the
 		// flag, with any value, says that the loss is meant.
@@ -64,11 +63,12 @@ is named. What "list --json" writes, "import" can load.`,
 		return nil
 	})
 	f.register(cmd)
+	f.registerAuthors(cmd)
 	cmd.Flags().Func("since", "only records signed after `TIME`: Unix seconds, RFC 3339, or a duration ago", func(text string) (err error) {
 		since, err = config.ParseSince(text, time.Now())
 		return err
 	})
-	cmd.Flags().BoolVar(&unbounded, "unbounded", false, "read on past 2,000,000 records, 1 GiB or 10 minutes; only for a relay that you trust")
+	cmd.Flags().BoolVar(&unbounded, "unbounded", false, unboundedHelp)
 	noFiles(cmd, "since")
 	return cmd
 }
@@ -78,17 +78,18 @@ func getCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get AUTHOR",
 		Short: "Write an author's newest payload",
-		Long: `Write the payload of AUTHOR's newest verified record, byte for byte. With --json,
-write all of the author's records, newest first. AUTHOR is a public key in hex.
-The exit status is 1 if there is no record.`,
+		Long: `Write the payload of AUTHOR's newest verified record, byte for byte; on a
+terminal, control characters are escaped. With --json, write all of the author's
+records, newest first. AUTHOR is a public key in hex. The exit status is 1 if
+there is no record, or the author has withdrawn its offer.`,
 		Example: `  signeddir get "$author" > offer.json
   signeddir get --json "$author" | signeddir verify`,
 		Args:              command.Arguments("the author's public key, in hex"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: command.Action(func(ctx context.Context, args []string) error {
-			author, err := wire.ParsePublicKey(strings.TrimPrefix(strings.TrimSpace(args[0]), "0x"))
+			author, err := parseAuthor(args[0])
 			if err != nil {
-				return command.Usage(fmt.Errorf("AUTHOR must be a public key of 64 hex digits, not %q", args[0]))
+				return command.Usage(fmt.Errorf("AUTHOR %w", err))
 			}
 			g, err := f.group(f.options())
 			if err != nil {
@@ -99,74 +100,35 @@ The exit status is 1 if there is no record.`,
 			f.report(ctx, g, m)
 			switch {
 			case err != nil:
-				return command.ErrReported
+				return f.failure(m, err)
+			case len(m.Withdrawn) > 0:
+				if f.json {
+					err = f.printer()(m.Withdrawn...)
+				}
+				return errors.Join(err, fmt.Errorf("the offer of %s was withdrawn at %s", author, display.Time(m.Withdrawn[0].Timestamp)))
 			case len(m.Records) == 0:
 				return fmt.Errorf("no record of %s", author)
 			case f.json:
 				return f.printer()(m.Records...)
 			}
-			_, err = os.Stdout.Write(m.Records[0].Payload)
-			return err
+			return writePayload(m.Records[0].Payload)
 		}),
 	}
 	f.register(cmd)
 	return cmd
 }
 
-func watchCommand() *cobra.Command {
-	var f readFlags
-	var fromStart bool
-	cmd := &cobra.Command{
-		Use:   "watch",
-		Short: "Print verified records as they land",
-		Long: `Print each new record once, from whichever relay has it first, until SIGTERM or
-Ctrl-C. After an outage it reconnects and misses nothing that the relay still
-holds. It fails only if no relay can be reached at the start.`,
-		Example: `  signeddir watch
-  signeddir watch --from-start --json --relay https://a.example --relay https://b.example`,
-		Args:              command.Arguments(),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              command.Action(func(ctx context.Context, _ []string) error { return f.watch(ctx, fromStart) }),
-	}
-	f.register(cmd)
-	cmd.Flags().BoolVar(&fromStart, "from-start", false, "first print the records that are already held")
-	return cmd
-}
-
-func (f *readFlags) watch(ctx context.Context, fromStart bool) error {
-	g, err := f.group(f.options())
-	if err != nil {
-		return err
-	}
-	defer g.Close()
-	ctx, stop := command.UntilSignal(ctx)
-	defer stop()
-	printRecords, advice := f.printer(), f.adviser(g)
-	reached, untried := false, len(g.Relays())
-	for e := range g.Watch(ctx, fromStart) {
-		switch e.Kind {
-		case client.Arrived:
-			if err := printRecords(e.Record); err != nil {
-				return err
-			}
-		case client.Dropped:
-			warn("relay %s: %s", e.Relay, dropped(client.Drop{Record: e.Record, Err: e.Err}))
-			advice.consider(ctx, e.Relay, client.Drop{Record: e.Record, Err: e.Err})
-		case client.Lacked:
-			warn("relay %s: %s", e.Relay, lacks(e.Record))
-		case client.Lagged:
-			warn("relay %s: %s", e.Relay, lags(e.Record))
-		case client.Up:
-			reached = true
-			warn("watching %s", e.Relay)
-		case client.Down:
-			if untried--; !reached && untried == 0 {
-				return e.Err
-			}
-			warn("%v; reconnecting", e.Err)
+// writePayload keeps a stranger's control characters from a terminal.
+func writePayload(payload []byte) error {
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		text, escaped := display.Payload(payload)
+		if escaped {
+			defer warn("control characters are shown as escapes; for the exact bytes, redirect the output")
 		}
+		payload = []byte(text)
 	}
-	return nil
+	_, err := os.Stdout.Write(payload)
+	return err
 }
 
 func statusCommand() *cobra.Command {
@@ -201,5 +163,6 @@ can be verified. For JSON, fetch the relay's /status.`,
 		}),
 	}
 	relays.register(cmd)
+	_ = cmd.Flags().MarkHidden("patience") // Each relay is asked in turn.
 	return cmd
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -16,7 +18,7 @@ import (
 func (f *readFlags) report(ctx context.Context, g *client.Group, m client.Merged) (wanted []string) {
 	advice, answered := f.adviser(g), 0
 	for _, r := range m.Reports {
-		warnOfSome(r.Relay, r.Dropped, dropped, "dropped %d more")
+		warnOfSome(r.Relay, faults(r.Dropped), dropped, "dropped %d more")
 		warnOfSome(r.Relay, r.Lacked, lacks, "lacks %d more")
 		warnOfSome(r.Relay, r.Lagged, lags, "lags on %d more")
 		if n := len(r.Superseded) - len(r.Lagged); n > 0 && r.Err == nil {
@@ -28,6 +30,8 @@ func (f *readFlags) report(ctx context.Context, g *client.Group, m client.Merged
 		switch {
 		case errors.Is(r.Err, client.ErrEndless):
 			warn("%v (if you trust the relay, --unbounded lifts the bounds on size and time)", r.Err)
+		case errors.Is(r.Err, client.ErrSilent):
+			warn("%v (--patience waits longer)", r.Err)
 		case r.Err != nil:
 			warn("%v", r.Err)
 		default:
@@ -40,6 +44,20 @@ func (f *readFlags) report(ctx context.Context, g *client.Group, m client.Merged
 		}
 	}
 	return wanted
+}
+
+// failure ends a read whose relays have been reported on.
+func (f *readFlags) failure(m client.Merged, err error) error {
+	if !errors.Is(err, client.ErrTooFewRelays) {
+		return command.ErrReported
+	}
+	answered := slices.DeleteFunc(m.Reports, func(r client.Report) bool { return r.Err != nil })
+	return fmt.Errorf("%w: %d did, and --min-relays is %d", client.ErrTooFewRelays, len(answered), f.minRelays)
+}
+
+// faults leaves out the offers that a withdrawal ended, which are nobody's fault.
+func faults(drops []client.Drop) []client.Drop {
+	return slices.DeleteFunc(slices.Clone(drops), func(d client.Drop) bool { return errors.Is(d.Err, client.ErrSuperseded) })
 }
 
 // warnOfSome describes the first few items, and counts the rest.
@@ -89,7 +107,8 @@ func (a *adviser) consider(ctx context.Context, relay string, d client.Drop) {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		s, _ = a.clients[relay].Status(ctx)
 		cancel()
-		if s.Now -= time.Now().Unix(); max(s.Now, -s.Now) <= 2 { // rounding, and the round trip
+		s.Now -= time.Now().Unix()
+		if max(s.Now, -s.Now) <= 2 { // rounding, and the round trip
 			s.Now = 0
 		}
 		a.statuses[relay] = s

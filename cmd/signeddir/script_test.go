@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -105,8 +106,16 @@ func await(ts *testscript.TestScript, file, pattern string) []string {
 }
 
 // end NAME sends SIGTERM, and requires exit status 0. end NAME kill sends SIGKILL.
+// end NAME fails waits for exit status 1.
 func cmdEnd(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := ts.Value("running").(map[string]*exec.Cmd)[args[0]]
+	if len(args) > 1 && args[1] == "fails" {
+		err := cmd.Wait()
+		if cmd.ProcessState.ExitCode() != 1 {
+			ts.Fatalf("got %v, want exit status 1", err)
+		}
+		return
+	}
 	if len(args) > 1 {
 		ts.Check(cmd.Process.Kill())
 		_ = cmd.Wait()
@@ -154,12 +163,22 @@ func cmdRepeat(ts *testscript.TestScript, _ bool, args []string) {
 
 // liar NAME FILE [STATUS] sets $NAME to a relay that answers every read with the
 // records in FILE, and has the members of the JSON STATUS in its status. In place
-// of FILE, "endless" and "silent" make it that.
+// of FILE, "endless" and "silent" make it that, and "limited" has it ask for a
+// pause, and then find the record too old, before it takes one.
 func cmdLiar(ts *testscript.TestScript, _ bool, args []string) {
 	r := new(fakerelay.Relay)
 	switch args[1] {
 	case "silent":
 		r.Answer = func(wire.Request) [][]byte { return nil }
+	case "limited":
+		var publishes atomic.Int64
+		r.Answer = func(req wire.Request) [][]byte {
+			refusals := []wire.Result{{Status: wire.RateLimited, RetryAfterSeconds: 1}, {Status: wire.BadTimestamp}}
+			if req.Type != wire.TypePublish {
+				return fakerelay.Holding().Answer(req)
+			}
+			return fakerelay.Say(req, fakerelay.Result(append(refusals, wire.Result{Status: wire.Stored})[(publishes.Add(1)-1)%3]))
+		}
 	case "endless":
 		r.Answer = func(req wire.Request) [][]byte {
 			return fakerelay.Say(req, wire.Reply{Type: wire.TypePage, Page: wire.Page{Cursor: "again", More: true}})

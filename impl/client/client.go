@@ -26,6 +26,10 @@ import (
 type Options struct {
 	// Verifier judges each record that the relay sends.
 	Verifier Verifier
+	// Authors, unless it is empty, leaves everyone else's records out of lists,
+	// subscriptions and watches. For up to [wire.MaxAuthors] keys, a relay with
+	// the feature "authors" does not even send them.
+	Authors []wire.PublicKey
 	// Transport is [http.DefaultTransport] if nil. Redirects are not followed.
 	Transport http.RoundTripper
 	// Timeout bounds connecting, each reply, and a subscription's silence (for
@@ -38,6 +42,13 @@ type Options struct {
 	MaxListBytes   int64
 	MaxListTime    time.Duration
 
+	// MinRelays is how many relays of a [Group] must answer a read. With fewer, it
+	// gives no records and [ErrTooFewRelays]. If zero, one is enough, and a read
+	// that fails everywhere still gives what came before the failures.
+	MinRelays int
+	// Patience is how long a Group waits for a relay that sends nothing, once
+	// enough others have answered. It is 3 seconds if zero.
+	Patience time.Duration
 	// Grace is how long [Group.Watch] gives each relay to have a record that
 	// another sent. It is 5 seconds if zero.
 	Grace time.Duration
@@ -47,13 +58,18 @@ type Options struct {
 // after a failure. It is safe for concurrent use, and concurrent calls share
 // one pipelined connection.
 type Client struct {
-	endpoint link.Endpoint
-	options  Options
+	// The relay, twice: for calls, which ear listens to, and for subscriptions.
+	calls, feeds link.Endpoint
+	ear          *ear
+	options      Options
+	authors      authorFilter
+
+	closed context.Context
+	close  context.CancelFunc
 
 	dialing chan struct{} // held while connecting
 	mu      sync.Mutex
-	line    *line
-	closed  bool
+	line    *line // guarded by mu
 }
 
 var errClosed = errors.New("the client is closed")
@@ -61,29 +77,57 @@ var errClosed = errors.New("the client is closed")
 // New checks the relay's base URL, which may be http, https, ws or wss. It
 // contacts nothing.
 func New(url string, o Options) (*Client, error) {
-	endpoint, err := link.NewEndpoint(url, o.Transport)
-	if err != nil {
-		return nil, err
+	if o.MinRelays < 0 {
+		return nil, errors.New("MinRelays is negative")
+	}
+	if o.Transport == nil {
+		o.Transport = http.DefaultTransport
 	}
 	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
 	o.MaxListRecords = cmp.Or(o.MaxListRecords, 2_000_000)
 	o.MaxListBytes = cmp.Or(o.MaxListBytes, 1<<30)
 	o.MaxListTime = cmp.Or(o.MaxListTime, 10*time.Minute)
 	o.Grace = cmp.Or(o.Grace, 5*time.Second)
-	return &Client{endpoint: endpoint, options: o, dialing: make(chan struct{}, 1)}, nil
+	o.Patience = cmp.Or(o.Patience, 3*time.Second)
+	c := &Client{ear: &ear{next: o.Transport, made: time.Now()}, options: o, authors: newAuthorFilter(o.Authors), dialing: make(chan struct{}, 1)}
+	var err error
+	if c.feeds, err = link.NewEndpoint(url, o.Transport); err != nil {
+		return nil, err
+	}
+	c.calls, _ = link.NewEndpoint(url, c.ear) // The same URL has just passed.
+	c.closed, c.close = context.WithCancel(context.Background())
+	return c, nil
 }
 
 // URL returns the relay's base URL.
-func (c *Client) URL() string { return c.endpoint.String() }
+func (c *Client) URL() string { return c.calls.String() }
 
-// Close ends the calls in progress. Each Subscription has its own Close.
+// Close ends the calls in progress, and makes later ones fail. A Subscription
+// that is already open has its own Close.
 func (c *Client) Close() {
 	c.mu.Lock()
 	l := c.line
-	c.closed = true
+	c.close()
 	c.mu.Unlock()
 	if l != nil {
 		l.close()
+	}
+}
+
+// untilClosed returns a context that also ends with Close.
+func (c *Client) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	forget := context.AfterFunc(c.closed, cancel)
+	return ctx, func() {
+		forget()
+		cancel()
+	}
+}
+
+// hangUp drops a connection that may be dead, so that the next call makes another.
+func (c *Client) hangUp() {
+	if l, _ := c.current(); l != nil {
+		l.fail(errLost)
 	}
 }
 
@@ -98,9 +142,12 @@ func (c *Client) failure(err error) error {
 // Status returns what the relay says of itself, none of which is verified. Its
 // texts are the relay's own: escape them before they reach a terminal.
 func (c *Client) Status(ctx context.Context) (wire.RelayStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	if c.closed.Err() != nil {
+		return wire.RelayStatus{}, c.failure(errClosed)
+	}
+	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	body, err := c.endpoint.Get(ctx, "status")
+	body, err := c.calls.Get(ctx, "status")
 	if err != nil {
 		return wire.RelayStatus{}, c.failure(err)
 	}
@@ -159,13 +206,13 @@ func (c *Client) connect(ctx context.Context) (l *line, fresh bool, err error) {
 	if l, err := c.current(); l != nil || err != nil {
 		return l, true, err
 	}
-	conn, err := c.dial(ctx)
+	conn, err := c.dial(ctx, c.calls)
 	if err != nil {
 		return nil, false, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed.Err() != nil {
 		conn.Close()
 		return nil, false, errClosed
 	}
@@ -176,7 +223,7 @@ func (c *Client) connect(ctx context.Context) (l *line, fresh bool, err error) {
 func (c *Client) current() (*line, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed.Err() != nil {
 		return nil, errClosed
 	}
 	if c.line == nil || c.line.ended.Err() != nil {
@@ -185,8 +232,18 @@ func (c *Client) current() (*line, error) {
 	return c.line, nil
 }
 
-func (c *Client) dial(ctx context.Context) (*link.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+func (c *Client) dial(ctx context.Context, to link.Endpoint) (*link.Conn, error) {
+	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	return c.endpoint.Dial(ctx, c.options.Timeout)
+	return to.Dial(ctx, c.options.Timeout)
+}
+
+// bounded returns a context that also ends with Close, and after the Timeout.
+func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := c.untilClosed(ctx)
+	ctx, stop := context.WithTimeout(ctx, c.options.Timeout)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

@@ -1,20 +1,26 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/signeddir/signeddir/wire"
 )
 
+// ErrTooFewRelays means that fewer than [Options.MinRelays] answered in full.
+var ErrTooFewRelays = errors.New("too few relays answer")
+
 // A Group talks to several relays at once, so that no one of them can hide a
 // record or pass off an old one while another that is honest has the newer. It
 // is safe for concurrent use. Answers and reports are in the order of Relays.
 type Group struct {
 	clients []*Client
+	options Options // those of each client
 }
 
 // NewGroup is [New] for one or more relays. One that is named twice counts once.
@@ -37,8 +43,11 @@ func NewGroup(urls []string, o Options) (*Group, error) {
 			return nil, err
 		}
 		if !slices.ContainsFunc(g.clients, func(other *Client) bool { return other.URL() == c.URL() }) {
-			g.clients = append(g.clients, c)
+			g.clients, g.options = append(g.clients, c), c.options
 		}
+	}
+	if o.MinRelays > len(g.clients) {
+		return nil, fmt.Errorf("%w: %d must, out of only %d named", ErrTooFewRelays, o.MinRelays, len(g.clients))
 	}
 	return g, nil
 }
@@ -46,24 +55,12 @@ func NewGroup(urls []string, o Options) (*Group, error) {
 // Relays returns a Client for each relay. They are closed with the Group.
 func (g *Group) Relays() []*Client { return slices.Clone(g.clients) }
 
-// Close ends the calls in progress. A Watch or a KeepAlive ends with its context.
+// Close ends the calls in progress, and each Watch and KeepAlive.
 func (g *Group) Close() { each(g.clients, func(_ int, c *Client) { c.Close() }) }
-
-// each calls fn for all the clients at once, and waits for them.
-func each(clients []*Client, fn func(i int, c *Client)) {
-	var others sync.WaitGroup
-	for i := 1; i < len(clients); i++ {
-		others.Go(func() { fn(i, clients[i]) })
-	}
-	fn(0, clients[0])
-	others.Wait()
-}
 
 // Publish sends a record that is already signed to every relay.
 func (g *Group) Publish(ctx context.Context, record wire.Record) []Answer {
-	answers := make([]Answer, len(g.clients))
-	each(g.clients, func(i int, c *Client) { answers[i] = c.answer(ctx, record) })
-	return answers
+	return publish(ctx, g.clients, make([]error, len(g.clients)), record)
 }
 
 // Update is [Client.Update] with one record for all the relays, signed above
@@ -78,11 +75,12 @@ func (g *Group) Update(ctx context.Context, key ed25519.PrivateKey, payload []by
 // A relay that lies about that can hide an author's older records, but not the
 // newest, and cannot bring back one that the others have let go.
 type Merged struct {
-	Records []wire.Record
-	Reports []Report
+	Records, Withdrawn []wire.Record // as in a [Listing]
+	Reports            []Report
 }
 
-// A Report says how one relay's answer differs from the merged records.
+// A Report says how one relay's answer differs from the merged records, whether
+// those are offers or not.
 type Report struct {
 	Relay string // its base URL
 	// Err is why its answer is missing or cut short. What it sent until then
@@ -97,51 +95,56 @@ type Report struct {
 }
 
 // List merges [Client.List] of every relay, in the order first seen. The error
-// is nil if any relay answered in full.
+// is nil if [Options.MinRelays] relays answered in full.
 func (g *Group) List(ctx context.Context, since int64) (Merged, error) {
-	return g.merge(ctx, func(c *Client) (Listing, error) { return c.List(ctx, since) })
+	return g.merge(ctx, func(ctx context.Context, c *Client) (Listing, error) { return c.list(ctx, since) })
 }
 
-// Get merges [Client.Get] of every relay, newest first. The error is nil if any
-// relay answered.
+// Get merges [Client.Get] of every relay, newest first. The error is nil if
+// [Options.MinRelays] relays answered.
 func (g *Group) Get(ctx context.Context, author wire.PublicKey) (Merged, error) {
-	m, err := g.merge(ctx, func(c *Client) (Listing, error) { return c.Get(ctx, author) })
+	m, err := g.merge(ctx, func(ctx context.Context, c *Client) (Listing, error) { return c.get(ctx, author) })
 	slices.SortFunc(m.Records, precedence)
 	return m, err
 }
 
-func (g *Group) merge(ctx context.Context, read func(*Client) (Listing, error)) (Merged, error) {
-	m := Merged{Reports: make([]Report, len(g.clients))}
-	sent, errs := make([][]wire.Record, len(g.clients)), make([]error, len(g.clients))
-	each(g.clients, func(i int, c *Client) {
-		l, err := read(c)
-		sent[i], errs[i], m.Reports[i] = l.Records, err, Report{Relay: c.URL(), Err: err, Dropped: l.Dropped}
+func (g *Group) merge(ctx context.Context, read func(context.Context, *Client) (Listing, error)) (Merged, error) {
+	needed := cmp.Or(g.options.MinRelays, 1)
+	sent, reports := make([][]wire.Record, len(g.clients)), make([]Report, len(g.clients))
+	errs := gather(ctx, g.clients, needed, func(ctx context.Context, i int, c *Client) error {
+		l, err := read(ctx, c)
+		sent[i], reports[i] = l.Records, Report{Relay: c.URL(), Dropped: l.Dropped}
+		return err
 	})
-	if len(g.clients) == 1 {
-		m.Records = sent[0]
-		return m, errs[0]
+	var answered []*Client
+	for i, err := range errs {
+		reports[i].Err = err
+		if err == nil {
+			answered = append(answered, g.clients[i])
+		}
+	}
+	var err error
+	if len(answered) < needed {
+		err = errors.Join(errs...)
+		if g.options.MinRelays > 0 {
+			tooFew := fmt.Errorf("%w: %d of the %d that must", ErrTooFewRelays, len(answered), needed)
+			return Merged{Reports: reports}, errors.Join(tooFew, err)
+		}
 	}
 
-	m.Records = newest(slices.Concat(sent...), func() int64 {
-		caps := make([]int64, len(g.clients))
-		each(g.clients, func(i int, c *Client) {
-			if caps[i] = wire.MaxInteger; errs[i] == nil {
-				caps[i] = c.authorCap(ctx)
-			}
-		})
-		return slices.Min(caps)
-	})
-	places := make(map[place]int, len(m.Records))
-	for i, r := range m.Records {
+	held := sent[0]
+	if len(sent) > 1 {
+		held = newest(slices.Concat(sent...), func() int64 { return authorCap(ctx, answered...) })
+	}
+	verdicts, places := g.options.Verifier.verdicts(held), make(map[place]int, len(held))
+	for i, r := range held {
 		places[place{r.Author, r.Timestamp}] = i
 	}
-	for i := range m.Reports {
-		m.Reports[i].compare(sent[i], m.Records, places)
+	for i := range reports {
+		reports[i].compare(sent[i], held, verdicts, places)
 	}
-	if slices.Contains(errs, nil) {
-		return m, nil
-	}
-	return m, errors.Join(errs...)
+	l := Listing{Records: held}.sorted(verdicts)
+	return Merged{Records: l.Records, Withdrawn: l.Withdrawn, Reports: reports}, err
 }
 
 // A place is what only one record of a directory can have.
@@ -150,18 +153,20 @@ type place struct {
 	timestamp int64
 }
 
-func (report *Report) compare(sent, merged []wire.Record, places map[place]int) {
-	has, behind := make([]bool, len(merged)), map[wire.PublicKey]bool{}
+func (report *Report) compare(sent, held []wire.Record, verdicts []error, places map[place]int) {
+	has, behind := make([]bool, len(held)), map[wire.PublicKey]bool{}
 	for _, r := range sent {
-		if i, ok := places[place{r.Author, r.Timestamp}]; ok && precedence(r, merged[i]) == 0 {
+		if i, ok := places[place{r.Author, r.Timestamp}]; ok && precedence(r, held[i]) == 0 {
 			has[i] = true
 		} else {
 			behind[r.Author] = true
 			report.Superseded = append(report.Superseded, r)
 		}
 	}
-	for i, r := range merged {
-		switch {
+	for i, r := range held {
+		switch why := verdicts[i]; {
+		case has[i] && why != nil && !errors.Is(why, errWithdrawal):
+			report.Dropped = append(report.Dropped, Drop{r, why})
 		case has[i] || report.Err != nil:
 		case behind[r.Author]:
 			report.Lagged = append(report.Lagged, r)

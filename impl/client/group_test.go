@@ -87,7 +87,8 @@ func TestCLI3AGroupSignsOneRecordAboveAll(t *testing.T) {
 	g := newGroup(t, client.Options{}, a.url, b.url, small.url, unreachable(t))
 	statuses := func(answers []client.Answer) (text string) {
 		for i, answer := range answers {
-			if text += string(answer.Result.Status) + " "; answer.Relay != g.Relays()[i].URL() || answer.Result.Status.OK() != (answer.Err == nil) {
+			text += string(answer.Result.Status) + " "
+			if answer.Relay != g.Relays()[i].URL() || answer.Result.Status.OK() != (answer.Err == nil) {
 				t.Errorf("answer %d: %+v", i, answer)
 			}
 		}

@@ -24,7 +24,8 @@ func TestMarksAreBoundedAndKeepTheRecent(t *testing.T) {
 		}
 	}
 	last := author(3*marksKept - 1)
-	if table.raise(last, mark{timestamp: 1}); !table.reaches(last, m) || table.reaches(last, mark{timestamp: 3}) {
+	table.raise(last, mark{timestamp: 1})
+	if !table.reaches(last, m) || table.reaches(last, mark{timestamp: 3}) {
 		t.Error("an older record changed a mark")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -16,10 +17,15 @@ import (
 // The Listing that comes with it has what was read until then.
 var ErrEndless = errors.New("the list does not end")
 
-// List returns the verified records with a timestamp above since, in the order
+// List returns the verified offers with a timestamp above since, in the order
 // that the relay stored them, reading every page (CLI-2). With an error, the
 // Listing has what was read before it.
 func (c *Client) List(ctx context.Context, since int64) (Listing, error) {
+	l, err := c.list(ctx, since)
+	return c.offers(l), err
+}
+
+func (c *Client) list(ctx context.Context, since int64) (Listing, error) {
 	o := c.options
 	tooSlow := c.failure(fmt.Errorf("%w: it took more than %v", ErrEndless, o.MaxListTime))
 	ctx, cancel := context.WithTimeoutCause(ctx, o.MaxListTime, tooSlow)
@@ -27,14 +33,14 @@ func (c *Client) List(ctx context.Context, since int64) (Listing, error) {
 
 	var l Listing
 	err := c.pages(ctx, since, func(p wire.Page) {
-		l.sift(o.Verifier, p.Records, func(r wire.Record) bool { return r.Timestamp > since })
+		l.sift(o.Verifier, c.authors.keep(p.Records), func(r wire.Record) bool { return r.Timestamp > since })
 		l.Cursor = p.Cursor
 	})
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	// An author who published again during the list is in it twice.
-	l.Records = newest(l.Records, func() int64 { return c.authorCap(ctx) })
+	l.Records = newest(l.Records, func() int64 { return authorCap(ctx, c) })
 	return l, err
 }
 
@@ -50,7 +56,7 @@ func (c *Client) pages(ctx context.Context, since int64, take func(wire.Page)) e
 	var payloads int64
 	cursors := map[string]bool{}
 	for cursor := ""; ; {
-		reply, err := c.call(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit}, wire.TypePage)
+		reply, err := c.call(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit, Authors: c.authors.asked}, wire.TypePage)
 		if err != nil {
 			return err
 		}
@@ -86,18 +92,53 @@ func (c *Client) pages(ctx context.Context, since int64, take func(wire.Page)) e
 	}
 }
 
-// authorCap returns the relay's maxEntriesPerAuthor, or no limit if it will not say.
-func (c *Client) authorCap(ctx context.Context) int64 {
-	status, err := c.Status(ctx)
-	if err != nil || status.MaxEntriesPerAuthor < 1 {
-		return wire.MaxInteger
+// authorCap returns the lowest maxEntriesPerAuthor of the relays. One that will
+// not say counts as keeping one record, since a higher guess could bring back an
+// offer that was replaced.
+func authorCap(ctx context.Context, clients ...*Client) int64 {
+	if len(clients) == 0 {
+		return 1
 	}
-	return status.MaxEntriesPerAuthor
+	caps := make([]int64, len(clients))
+	gather(ctx, clients, 1, func(ctx context.Context, i int, c *Client) error {
+		status, err := c.Status(ctx)
+		caps[i] = max(status.MaxEntriesPerAuthor, 1)
+		return err
+	})
+	return slices.Min(caps)
 }
 
-// Get returns the author's verified records, newest first. If there are none,
+// An authorFilter is [Options.Authors]. The zero value keeps everyone's records.
+type authorFilter struct {
+	wanted map[wire.PublicKey]bool
+	asked  []wire.PublicKey // nil if there are too many for a request
+}
+
+func newAuthorFilter(authors []wire.PublicKey) authorFilter {
+	f := authorFilter{wanted: map[wire.PublicKey]bool{}}
+	for _, author := range authors {
+		f.wanted[author] = true
+	}
+	if len(f.wanted) <= wire.MaxAuthors {
+		f.asked = slices.Collect(maps.Keys(f.wanted))
+	}
+	return f
+}
+
+// keep leaves out other authors' records without a report: a relay that lacks
+// the feature sends them in good faith.
+func (f authorFilter) keep(records []wire.Record) []wire.Record {
+	return slices.DeleteFunc(records, func(r wire.Record) bool { return len(f.wanted) > 0 && !f.wanted[r.Author] })
+}
+
+// Get returns the author's verified offers, newest first. If there are none,
 // the error is nil.
 func (c *Client) Get(ctx context.Context, author wire.PublicKey) (Listing, error) {
+	l, err := c.get(ctx, author)
+	return c.offers(l), err
+}
+
+func (c *Client) get(ctx context.Context, author wire.PublicKey) (Listing, error) {
 	reply, err := c.call(ctx, wire.Request{Type: wire.TypeGet, Author: author}, wire.TypeRecords)
 	if err != nil {
 		return Listing{}, err

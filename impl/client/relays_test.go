@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -86,7 +87,8 @@ type honest struct {
 
 func newHonest(t *testing.T, edit func(*wire.Settings), records ...wire.Record) *honest {
 	s := wire.DefaultSettings()
-	if s.Enabled = true; edit != nil {
+	s.Enabled = true
+	if edit != nil {
 		edit(&s)
 	}
 	h := new(honest)
@@ -117,6 +119,7 @@ func newGroup(t *testing.T, o client.Options, urls ...string) *client.Group {
 	if o.Verifier.Now == nil {
 		o.Verifier.Now = clockAt(now)
 	}
+	o.Patience = cmp.Or(o.Patience, time.Minute) // A loaded machine is no silent relay.
 	g := must(client.NewGroup(urls, o))
 	t.Cleanup(g.Close)
 	return g

@@ -23,12 +23,17 @@ type Subscription struct {
 // and from the beginning if it is [wire.Start]. The context bounds only this
 // call.
 func (c *Client) Subscribe(ctx context.Context, cursor string) (*Subscription, error) {
-	conn, err := c.dial(ctx)
+	if c.closed.Err() != nil {
+		return nil, c.failure(errClosed)
+	}
+	ctx, cancel := c.untilClosed(ctx)
+	defer cancel()
+	conn, err := c.dial(ctx, c.feeds)
 	if err != nil {
 		return nil, c.failure(err)
 	}
 	s := &Subscription{c: c, conn: conn}
-	if err := conn.Send(wire.Request{ID: 1, Type: wire.TypeSubscribe, Cursor: cursor}.Append(nil)); err != nil {
+	if err := conn.Send(wire.Request{ID: 1, Type: wire.TypeSubscribe, Cursor: cursor, Authors: c.authors.asked}.Append(nil)); err != nil {
 		s.Close()
 		return nil, c.failure(lost(err))
 	}
@@ -43,20 +48,30 @@ func (c *Client) Subscribe(ctx context.Context, cursor string) (*Subscription, e
 // Cursor is where to subscribe again, to miss nothing that Next has not returned.
 func (s *Subscription) Cursor() string { return s.cursor }
 
-// Next waits for records, and returns at least one, believed or dropped. Any
-// error, the context's too, closes the subscription.
+// Next waits for records, and returns at least one: an offer, a withdrawal, or
+// one that was dropped. Any error, the context's too, closes the subscription.
+//
+// A Subscription remembers no record from one call to the next. To be given only
+// what supersedes all before it, use [Group.Watch].
 func (s *Subscription) Next(ctx context.Context) (Listing, error) {
+	l, err := s.next(ctx)
+	return s.c.offers(l), err
+}
+
+func (s *Subscription) next(ctx context.Context) (Listing, error) {
 	for {
 		feed, err := s.receive(ctx, max(s.c.options.Timeout, leastSilence))
 		if err != nil {
 			return Listing{}, err
 		}
-		if s.cursor = feed.Cursor; len(feed.Events) == 0 {
-			continue
-		}
+		s.cursor = feed.Cursor
 		records := make([]wire.Record, len(feed.Events))
 		for i, e := range feed.Events {
 			records[i] = e.Record
+		}
+		records = s.c.authors.keep(records)
+		if len(records) == 0 {
+			continue
 		}
 		l := Listing{Cursor: feed.Cursor}
 		l.sift(s.c.options.Verifier, records, nil)

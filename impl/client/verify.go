@@ -26,6 +26,10 @@ var (
 	ErrUnasked = errors.New("not what was asked for")
 	// ErrInvalid wraps the error of [Verifier.Validate].
 	ErrInvalid = errors.New("invalid payload")
+	// ErrSuperseded means that its author has signed a newer record that ends it.
+	// On a relay that keeps several records of an author, a withdrawal or an
+	// invalid payload ends all those before it.
+	ErrSuperseded = errors.New("superseded by a newer record of its author")
 )
 
 // A Verifier decides which records to believe (CLI-1). It needs no relay, and
@@ -39,8 +43,9 @@ type Verifier struct {
 	Now func() time.Time
 	// Validate, if not nil, judges each record that passed the other checks. A
 	// signature shows only which key signed, so this is where a buyer says what
-	// a real offer is. It is never called concurrently by one call of a Client,
-	// or by a Group.
+	// a real offer is. A record that it refuses still supersedes its author's
+	// older ones, so "sold out" ends an offer. Reads do not show it withdrawals.
+	// It is never called concurrently by one call of a Client, or by a Group.
 	Validate func(wire.Record) error
 }
 
@@ -49,7 +54,10 @@ func (v Verifier) Check(r wire.Record) error {
 	if !r.Verify() {
 		return ErrForged
 	}
-	return v.checkSigned(r)
+	if err := v.checkTime(r); err != nil {
+		return err
+	}
+	return v.validate(r)
 }
 
 func (v Verifier) now() time.Time {
@@ -63,7 +71,7 @@ func (v Verifier) toleranceSeconds() int64 {
 	return max(int64(cmp.Or(v.Tolerance, time.Minute)/time.Second), 1)
 }
 
-func (v Verifier) checkSigned(r wire.Record) error {
+func (v Verifier) checkTime(r wire.Record) error {
 	ttl := cmp.Or(v.TTL, 24*time.Hour)
 	switch age := v.now().Unix() - r.Timestamp; {
 	case age > int64(ttl/time.Second):
@@ -71,6 +79,10 @@ func (v Verifier) checkSigned(r wire.Record) error {
 	case -age >= v.toleranceSeconds():
 		return fmt.Errorf("%w: signed %d s ahead of this clock", ErrAhead, -age)
 	}
+	return nil
+}
+
+func (v Verifier) validate(r wire.Record) error {
 	if v.Validate != nil {
 		if err := v.Validate(r); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -88,13 +100,17 @@ type Drop struct {
 // A Listing is what a relay sent, sorted into what was believed and what was
 // not.
 type Listing struct {
+	// Records are the offers.
 	Records []wire.Record
-	Dropped []Drop
+	// Withdrawn has the records with an empty payload that are their authors'
+	// newest. Each says that its author offers nothing (CLI-6).
+	Withdrawn []wire.Record
+	Dropped   []Drop
 	// Cursor is where to subscribe from for whatever follows. Get leaves it empty.
 	Cursor string
 }
 
-// sift adds records to l. asked may be nil if any record was asked for.
+// sift adds records to l by CLI-1, whatever their payloads. asked may be nil if any record was asked for.
 func (l *Listing) sift(v Verifier, records []wire.Record, asked func(wire.Record) bool) {
 	for i, signed := range verifyAll(records) {
 		var err error
@@ -104,7 +120,7 @@ func (l *Listing) sift(v Verifier, records []wire.Record, asked func(wire.Record
 		case asked != nil && !asked(r):
 			err = ErrUnasked
 		default:
-			err = v.checkSigned(r)
+			err = v.checkTime(r)
 		}
 		if err == nil {
 			l.Records = append(l.Records, records[i])

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"sync"
@@ -25,30 +26,36 @@ type EventKind int
 
 // For Lacked and Lagged, the Record has only its Author and Timestamp.
 const (
-	Arrived EventKind = iota + 1 // Record is verified, and its author's newest so far.
+	Arrived EventKind = iota + 1 // Record is an offer, verified, and its author's newest so far.
 	Dropped                      // Record was not believed, because of Err.
 	Lacked                       // The relay has no record of this author, though another has.
 	Lagged                       // The relay has a record that this one supersedes.
 	Up                           // The relay's feed is being read.
 	Down                         // It is not, because of Err. This comes once for each outage.
+	// Withdrawn means that the author offers nothing now: forget its last offer.
+	// Record is its newest so far, and either is a withdrawal, or has just been
+	// Dropped with the same Err because [Verifier.Validate] refused it.
+	Withdrawn
 )
 
 // Watch follows every relay's feed, from now on or from its start, until the
 // context or the loop ends. A record arrives once, from whichever relay is
-// first, and not at all after one that supersedes it (CLI-4). After a failure
-// Watch reconnects, and resumes where it was.
+// first, and not at all after one that supersedes it (CLI-4, CLI-5). After a
+// failure Watch reconnects, and resumes where it was. While fewer than
+// [Options.MinRelays] relays are up, records wait.
 //
 // Its memory is bounded. It reads no faster than the loop runs, remembers at
 // least the last 65,536 authors of each relay, and has at most 16,384 records
 // waiting to be looked for on each; beyond that a lack goes unreported.
 func (g *Group) Watch(ctx context.Context, fromStart bool) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := g.clients[0].untilClosed(ctx)
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer cancel()
 
-		w := &watch{news: make(chan news), fromStart: fromStart, began: g.clients[0].options.Verifier.now().Unix()}
+		v := g.options.Verifier
+		w := &watch{news: make(chan news), quorum: newQuorum(max(g.options.MinRelays, 1)), fromStart: fromStart, began: v.now().Unix()}
 		for _, c := range g.clients {
 			w.feeds = append(w.feeds, &feed{Client: c, owed: make(chan debt, 1<<14)})
 		}
@@ -59,8 +66,10 @@ func (g *Group) Watch(ctx context.Context, fromStart bool) iter.Seq[Event] {
 		for {
 			select {
 			case n := <-w.news:
-				if (n.Kind != Arrived || w.admit(n.from, n.Record)) && !yield(n.Event) {
-					return
+				for _, e := range w.events(n, v) {
+					if !yield(e) {
+						return
+					}
 				}
 			case <-ctx.Done():
 				return
@@ -72,6 +81,7 @@ func (g *Group) Watch(ctx context.Context, fromStart bool) iter.Seq[Event] {
 type watch struct {
 	feeds     []*feed
 	news      chan news
+	quorum    *quorum
 	fromStart bool
 	began     int64
 }
@@ -79,15 +89,10 @@ type watch struct {
 // A feed is one relay in a watch.
 type feed struct {
 	*Client
-	sent marks
-	owed chan debt // records that other relays sent first
-	down atomic.Bool
-}
-
-type debt struct {
-	author wire.PublicKey
-	mark   mark
-	due    time.Time
+	sent    marks
+	owed    chan debt
+	down    atomic.Bool
+	excused atomic.Int64 // until when it is not asked about others' records, in Unix nanoseconds
 }
 
 type news struct {
@@ -102,6 +107,24 @@ func (w *watch) tell(ctx context.Context, f *feed, kind EventKind, r wire.Record
 	select {
 	case w.news <- news{Event{kind, f.URL(), r, err}, f}:
 	case <-ctx.Done():
+	}
+}
+
+// events is what to show of the news. Only here is a payload looked at.
+func (w *watch) events(n news, v Verifier) []Event {
+	if n.Kind != Arrived {
+		return []Event{n.Event}
+	}
+	if !w.admit(n.from, n.Record) {
+		return nil
+	}
+	switch err := v.verdict(n.Record); {
+	case err == nil:
+		return []Event{n.Event}
+	case errors.Is(err, errWithdrawal):
+		return []Event{{Withdrawn, n.Relay, n.Record, nil}}
+	default:
+		return []Event{{Dropped, n.Relay, n.Record, err}, {Withdrawn, n.Relay, n.Record, err}}
 	}
 }
 
@@ -136,9 +159,13 @@ func (w *watch) follow(ctx context.Context, f *feed) {
 		if err == nil {
 			connected := time.Now()
 			f.down.Store(false)
+			f.excused.Store(0)
 			w.tell(ctx, f, Up, wire.Record{}, nil)
+			w.quorum.join()
 			err = w.read(ctx, f, s, since)
-			if cursor = s.Cursor(); time.Since(connected) > 10*time.Second {
+			w.quorum.leave()
+			cursor = s.Cursor()
+			if time.Since(connected) > 10*time.Second {
 				retry = 0
 			}
 		} else if cursor == "" {
@@ -158,85 +185,22 @@ func (w *watch) follow(ctx context.Context, f *feed) {
 // read passes on the records signed after since, until the subscription fails.
 func (w *watch) read(ctx context.Context, f *feed, s *Subscription, since int64) error {
 	for {
-		l, err := s.Next(ctx)
+		l, err := s.next(ctx)
 		if err != nil {
 			return err
 		}
 		for _, d := range l.Dropped {
 			w.tell(ctx, f, Dropped, d.Record, d.Err)
 		}
+		w.quorum.await(ctx)
 		records := slices.DeleteFunc(l.Records, func(r wire.Record) bool { return r.Timestamp <= since })
 		for _, best := range w.supersede(ctx, f, records) {
-			if best.from != f {
+			// A successor that was signed just now may be on its way to this
+			// relay, so that is left to the audit.
+			if best.from != f && best.Record.Timestamp < w.began {
 				w.tell(ctx, f, Lagged, wire.Record{Author: best.Record.Author, Timestamp: best.Record.Timestamp}, nil)
 			}
 			w.tell(ctx, best.from, Arrived, best.Record, nil)
-		}
-	}
-}
-
-// supersede returns each record, or in its place one on another relay that beats
-// it. It asks only about records from before the watch, whose successors no feed
-// will bring, and waits one Grace at most.
-func (w *watch) supersede(ctx context.Context, from *feed, records []wire.Record) []news {
-	best := make([]news, len(records))
-	for i, r := range records {
-		best[i] = news{Event{Record: r}, from}
-	}
-	if w.fromStart || len(w.feeds) == 1 {
-		return best
-	}
-	ctx, cancel := context.WithTimeout(ctx, from.options.Grace)
-	defer cancel()
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for _, f := range w.feeds {
-		if f == from || f.down.Load() {
-			continue
-		}
-		asking.Go(func() {
-			for i, r := range records {
-				if r.Timestamp >= w.began || f.sent.reaches(r.Author, markOf(r)) {
-					continue
-				}
-				l, err := f.Get(ctx, r.Author)
-				if err != nil {
-					return
-				}
-				mu.Lock()
-				if len(l.Records) > 0 && precedence(l.Records[0], best[i].Record) < 0 {
-					best[i] = news{Event{Record: l.Records[0]}, f}
-				}
-				mu.Unlock()
-			}
-		})
-	}
-	asking.Wait()
-	return best
-}
-
-// audit reports the records that a relay is still without when they fall due. It
-// asks first: the relay may have had one since before the watch.
-func (w *watch) audit(ctx context.Context, f *feed) {
-	for {
-		var d debt
-		select {
-		case d = <-f.owed:
-		case <-ctx.Done():
-			return
-		}
-		if pause(ctx, time.Until(d.due)) != nil || f.down.Load() || f.sent.reaches(d.author, d.mark) {
-			continue
-		}
-		missing := wire.Record{Author: d.author, Timestamp: d.mark.timestamp}
-		switch l, err := f.Get(ctx, d.author); {
-		case err != nil: // An outage is for follow to report.
-		case len(l.Records) == 0:
-			w.tell(ctx, f, Lacked, missing, nil)
-		case markOf(l.Records[0]).compare(d.mark) > 0:
-			w.tell(ctx, f, Lagged, missing, nil)
-		default:
-			w.tell(ctx, f, Arrived, l.Records[0], nil)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func watching(t *testing.T, g *client.Group, fromStart bool) (expect func(...str
 	next, stop := iter.Pull(g.Watch(ctx, fromStart))
 	t.Cleanup(stop)
 	t.Cleanup(cancel)
-	kinds := map[client.EventKind]string{client.Dropped: "dropped", client.Lacked: "lacked", client.Lagged: "lagged", client.Up: "up", client.Down: "down"}
+	kinds := map[client.EventKind]string{client.Dropped: "dropped", client.Lacked: "lacked", client.Lagged: "lagged", client.Up: "up", client.Down: "down", client.Withdrawn: "withdrawn"}
 	return func(want ...string) {
 		t.Helper()
 		var got []string
@@ -35,7 +35,8 @@ func watching(t *testing.T, g *client.Group, fromStart bool) (expect func(...str
 			}
 		}
 		slices.Sort(got)
-		if slices.Sort(want); !slices.Equal(got, want) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	}
@@ -87,7 +88,7 @@ func TestWatchNamesTheRelayThatLacksOrLags(t *testing.T) {
 	a.add(t, sign("l", now, "update"))
 	expect("update", "lagged 1")
 	a.add(t, sign("n", now, "outdone"))
-	expect("outdone", "newer")
+	expect("newer", "lagged 0")
 }
 
 func TestCLI4WatchIsNotFooledByAReplay(t *testing.T) {

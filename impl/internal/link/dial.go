@@ -79,6 +79,8 @@ func (e Endpoint) Dial(ctx context.Context, writeTimeout time.Duration) (*Conn, 
 	switch {
 	case err == nil:
 		return newConn(ws, t.raw, writeTimeout), nil
+	case response != nil && (response.StatusCode == http.StatusUpgradeRequired || response.StatusCode == http.StatusBadRequest):
+		return nil, fmt.Errorf("it refused the WebSocket upgrade with HTTP %d; a proxy in front of a relay must pass on the headers Upgrade and Connection", response.StatusCode)
 	case response != nil && response.Body != nil:
 		return nil, unexpected(response)
 	}

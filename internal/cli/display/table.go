@@ -58,7 +58,11 @@ func (t *Table) Add(r wire.Record) error {
 			return err
 		}
 	}
-	return t.row(r.Author.String(), Time(r.Timestamp), fmt.Sprint(len(r.Payload)), preview(r.Payload, t.room))
+	text := preview(r.Payload, t.room)
+	if len(r.Payload) == 0 {
+		text = "(withdrawn)"
+	}
+	return t.row(r.Author.String(), Time(r.Timestamp), fmt.Sprint(len(r.Payload)), text)
 }
 
 func (t *Table) row(cells ...any) error {
@@ -72,6 +76,21 @@ func Time(timestamp int64) string {
 		return t.Format(time.RFC3339)
 	}
 	return fmt.Sprint(timestamp)
+}
+
+// Payload returns a whole payload as lines for a terminal, and whether anything
+// in it had to be escaped. Line breaks and tabs stay.
+func Payload(payload []byte) (text string, escaped bool) {
+	var b strings.Builder
+	for line := range strings.Lines(strings.ReplaceAll(string(payload), "\r\n", "\n")) {
+		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i, cell := range cells {
+			cells[i] = printable.String(cell)
+			escaped = escaped || cells[i] != cell
+		}
+		b.WriteString(strings.Join(cells, "\t") + "\n")
+	}
+	return b.String(), escaped
 }
 
 // preview is the start of a payload, escaped, in at most room columns. The line
