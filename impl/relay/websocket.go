@@ -35,7 +35,8 @@ func (s *session) receive(message []byte, fault error) error {
 		s.Then(func() error { return s.result(0, s.Refusal(errTooLong)) })
 		return &pipeline.HangUp{Code: websocket.StatusMessageTooBig, Reason: "message too long"}
 	}
-	if id := req.ID; req.Type == wire.TypePublish {
+	id := req.ID // A turn must not hold on to the request.
+	if req.Type == wire.TypePublish {
 		s.Publish(req.Record, fault, func(result wire.Result) error { return s.result(id, result) })
 	} else {
 		s.request(req, fault)

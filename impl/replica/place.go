@@ -28,7 +28,8 @@ func (p *place) postpone(due int64) { p.anchor, p.due = p.durable(), due }
 // skip notes that a message after the cursor could not be read. It may have
 // held good records, so the durable cursor stays before it.
 func (p *place) skip(retry time.Time) {
-	if p.anchor = p.durable(); p.retry.IsZero() {
+	p.anchor = p.durable()
+	if p.retry.IsZero() {
 		p.retry = retry
 	}
 }
@@ -62,7 +63,8 @@ func (c *peerClock) observe(now int64) {
 	switch {
 	case c.seen.IsZero():
 	case now < c.last:
-		if c.jumped = true; len(c.regain) == maxStepsBack {
+		c.jumped = true
+		if len(c.regain) == maxStepsBack {
 			c.regain = slices.Delete(c.regain, 0, 1)
 		}
 		c.regain = append(c.regain, c.last)

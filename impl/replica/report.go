@@ -4,22 +4,19 @@ import (
 	"cmp"
 	"log/slog"
 	"sync"
-	"time"
 
+	"github.com/signeddir/signeddir/internal/text/logcap"
 	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire"
 )
 
-const (
-	logInterval = time.Minute // between two lines of one kind about one peer
-	maxErrorLen = 300         // characters; an error may quote the peer
-)
+const maxErrorLen = 300 // characters; an error may quote the peer
 
 // A report is what the operator is told about one peer, in Status and in the
 // log. Only read may be called from outside the follower's goroutine.
 type report struct {
 	log   *slog.Logger
-	lines map[string]*line // by message, and those are constants
+	lines map[string]*logcap.Allowance // by message, and those are constants
 	// announced is whether the log's last word on the link is that it is up.
 	announced bool
 
@@ -29,14 +26,8 @@ type report struct {
 	misconduct string // the last invalid thing that the peer sent
 }
 
-// A line is the history of one kind of log line.
-type line struct {
-	written time.Time
-	omitted int64
-}
-
 func newReport(url string, log *slog.Logger) *report {
-	return &report{log: log.With("peer", url), lines: map[string]*line{}, status: wire.PeerStatus{URL: url}}
+	return &report{log: log.With("peer", url), lines: map[string]*logcap.Allowance{}, status: wire.PeerStatus{URL: url}}
 }
 
 func (r *report) read() wire.PeerStatus {
@@ -53,18 +44,16 @@ func (r *report) update(change func(*wire.PeerStatus)) {
 	change(&r.status)
 }
 
-// warn logs a line, unless one like it was logged within logInterval.
+// warn logs a line, unless one like it was logged within a minute.
 func (r *report) warn(message string, args ...any) (written bool) {
-	if last := r.lines[message]; last != nil {
-		if time.Since(last.written) < logInterval {
-			last.omitted++
-			return false
-		}
-		if last.omitted > 0 {
-			args = append(args, "omitted", last.omitted)
-		}
+	a := cmp.Or(r.lines[message], new(logcap.Allowance))
+	r.lines[message] = a
+	if !a.Admit(1) {
+		return false
 	}
-	r.lines[message] = &line{written: time.Now()}
+	if a.Dropped > 0 {
+		args, a.Dropped = append(args, "omitted", a.Dropped), 0
+	}
 	r.log.Warn(message, args...)
 	return true
 }
@@ -130,7 +119,8 @@ func (r *report) failed(err error) {
 // stopped notes the end of following: for a reason, or else by Close.
 func (r *report) stopped(reason error) {
 	r.update(func(s *wire.PeerStatus) {
-		if s.Connected = false; reason != nil {
+		s.Connected = false
+		if reason != nil {
 			r.down = safe(reason)
 		}
 	})

@@ -36,18 +36,34 @@ type ledger struct {
 	root slog.Handler
 
 	mu         sync.Mutex
-	allowances map[string]*allowance
+	allowances map[string]*Allowance
 	report     *time.Timer // not nil while some drops are unreported
 }
 
-type allowance struct {
+// An Allowance lets a burst of records pass, and after that one a minute. The zero
+// value is whole.
+type Allowance struct {
+	Dropped    int64     // records that did not pass; whoever reports them sets it to 0
 	spentUntil time.Time // when it will be whole again
-	dropped    int64
+}
+
+// Admit reports whether a record may pass now.
+func (a *Allowance) Admit(burst int) bool {
+	now := time.Now()
+	if a.spentUntil.Before(now) {
+		a.spentUntil = now
+	}
+	if a.spentUntil.Sub(now) > time.Duration(burst-1)*refill {
+		a.Dropped++
+		return false
+	}
+	a.spentUntil = a.spentUntil.Add(refill)
+	return true
 }
 
 // New returns a Handler in front of next. Call Flush before the program ends.
 func New(next slog.Handler) *Handler {
-	return &Handler{next, &ledger{root: next, allowances: map[string]*allowance{}}}
+	return &Handler{next, &ledger{root: next, allowances: map[string]*Allowance{}}}
 }
 
 // Enabled implements [slog.Handler].
@@ -96,19 +112,15 @@ func (l *ledger) admit(message string) bool {
 	if l.allowances[message] == nil && len(l.allowances) >= maxMessages {
 		message = others
 	}
-	a, now := l.allowances[message], time.Now()
+	a := l.allowances[message]
 	if a == nil {
-		a = new(allowance)
+		a = new(Allowance)
 		l.allowances[message] = a
 	}
-	if a.spentUntil.Before(now) {
-		a.spentUntil = now
-	}
-	if a.spentUntil.Sub(now) <= (burst-1)*refill {
-		a.spentUntil = a.spentUntil.Add(refill)
+	if a.Admit(burst) {
 		return true
 	}
-	if a.dropped++; l.report == nil {
+	if l.report == nil {
 		l.report = time.AfterFunc(refill, l.Flush)
 	}
 	return false
@@ -123,8 +135,8 @@ func (l *ledger) Flush() {
 		l.report = nil
 	}
 	for message, a := range l.allowances {
-		if a.dropped > 0 {
-			dropped[message], a.dropped = a.dropped, 0
+		if a.Dropped > 0 {
+			dropped[message], a.Dropped = a.Dropped, 0
 		}
 	}
 	l.mu.Unlock()
