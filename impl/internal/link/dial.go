@@ -30,30 +30,15 @@ type Endpoint struct {
 func NewEndpoint(base string, transport http.RoundTripper) (Endpoint, error) {
 	u, err := url.Parse(strings.TrimSpace(base))
 	schemes := map[string]string{"http": "http", "https": "https", "ws": "http", "wss": "https"}
-	if err != nil || schemes[u.Scheme] == "" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" {
-		return Endpoint{}, fmt.Errorf("%q is not a relay's base URL, such as http://127.0.0.1:8770 (http, https, ws or wss)", withoutSecrets(base))
+	// An @ in the path is a password that a typing slip has put there.
+	if err != nil || strings.Contains(u.Path, "@") || schemes[u.Scheme] == "" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" {
+		return Endpoint{}, fmt.Errorf("%q is not a relay's base URL, such as http://127.0.0.1:8770 (http, https, ws or wss)", printable.WithoutSecrets(base))
 	}
 	u.Scheme, u.Path, u.RawPath = schemes[u.Scheme], strings.TrimRight(u.Path, "/"), ""
 	if transport == nil {
 		transport = http.DefaultTransport
 	}
 	return Endpoint{u, transport}, nil
-}
-
-// withoutSecrets hides the places for credentials in text that may not parse as
-// a URL: all before an @ but the scheme, and the query.
-func withoutSecrets(text string) string {
-	if at := strings.LastIndex(text, "@"); at >= 0 {
-		scheme := ""
-		if before, _, ok := strings.Cut(text[:at], "://"); ok && !strings.Contains(before, ":") {
-			scheme = before + "://"
-		}
-		text = scheme + "…" + text[at:]
-	}
-	if before, _, ok := strings.Cut(text, "?"); ok {
-		text = before + "?…"
-	}
-	return text
 }
 
 // String returns the base URL in one spelling, without any credentials.

@@ -49,7 +49,7 @@ func checkSyntax(data []byte) error {
 }
 
 func mustBe(name, what string, value json.RawMessage) error {
-	return fmt.Errorf("%s must be %s, not %s", name, what, printable.Cut(strings.Join(strings.Fields(string(value)), " "), 80))
+	return fmt.Errorf("%s must be %s, not %s", name, what, printable.Cut(printable.WithoutSecrets(strings.Join(strings.Fields(string(value)), " ")), 80))
 }
 
 func readObject(name string, value json.RawMessage, readers map[string]reader) error {

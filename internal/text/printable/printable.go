@@ -3,6 +3,7 @@
 package printable
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -30,9 +31,25 @@ func String(s string) string {
 // Cut is String of at most the first n characters of s, with "…" for the rest.
 func Cut(s string, n int) string {
 	for i := range s {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return String(s[:i]) + "…"
 		}
 	}
 	return String(s)
+}
+
+var (
+	beforeAt  = regexp.MustCompile(`(?s)^([^:@]*://)?.*@`)
+	notAPort  = regexp.MustCompile(`(?s)(://[^:/@\[]*:)\d*[^\d/?#"].*`)
+	fromQuery = regexp.MustCompile(`(?s)\?.*`)
+)
+
+// WithoutSecrets hides the places for credentials in text that was meant as a URL,
+// and may not parse as one: all before an @ but the scheme, what stands in the place
+// of a port and is no number, and the query.
+func WithoutSecrets(text string) string {
+	text = beforeAt.ReplaceAllString(text, "$1…@")
+	text = notAPort.ReplaceAllString(text, "$1…")
+	return fromQuery.ReplaceAllString(text, "?…")
 }
