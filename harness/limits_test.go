@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +39,9 @@ type pipeRelay struct {
 	stop  func()
 }
 
+// pipeProxy is the source that a pipeRelay trusts as a proxy.
+const pipeProxy = 255
+
 type slowStore struct {
 	store.Store
 	gate *sync.WaitGroup
@@ -54,7 +58,7 @@ func withPipeRelay(t *testing.T, change func(*wire.Limits), test func(*testing.T
 		change(&limits)
 		p := &pipeRelay{t: t, conns: make(chan net.Conn), done: make(chan struct{})}
 		p.d = rig.OpenStore(t, slowStore{memstore.New(), &p.disk}, rig.Unlimited(), rig.NewClock())
-		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: rig.Quiet})
+		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: rig.Quiet, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.255/32")}})
 		rig.NoError(t, err)
 		var serving sync.WaitGroup
 		serving.Go(func() { _ = r.Serve(context.Background(), p, nil) })

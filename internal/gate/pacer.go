@@ -21,8 +21,9 @@ type Pacer struct {
 	swept time.Time
 }
 
-// freeWork is how much a rested source may have done without waiting.
-const freeWork = 750 * time.Millisecond
+// credit is how much rest a source may owe without waiting. At 25 percent it pays
+// for 0.75 s of work.
+const credit = 6 * time.Second
 
 type debt struct {
 	paid time.Time     // when the source will have rested enough
@@ -85,7 +86,7 @@ func (p *Pacer) try(source Source, cursor string) (_ Step, wait time.Duration) {
 	now := time.Now()
 	d := p.debtOf(source, now)
 	if cursor == "" || cursor != d.next {
-		if wait := d.paid.Sub(now) - p.rest(freeWork); wait > 0 {
+		if wait := d.paid.Sub(now) - credit; wait > 0 {
 			return Step{}, wait
 		}
 		d.walk++

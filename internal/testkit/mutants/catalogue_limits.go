@@ -20,7 +20,23 @@ func init() {
 		{"sockets-take-every-file", "LIM-2", relay + "limits.go", "fit < l.MaxConnections {", "false {", by("TestLimitLeavesTheStoreItsFiles")},
 		{"one-source-takes-every-socket", "LIM-2", relay + "limits.go", "if l.MaxConnectionsPerSource < l.MaxConnections {", "if false {", catcher{test: "TestLimitLeavesTheStoreItsFiles", says: "one source may take"}},
 
+		// Fairness.
+		{"nobody-yields", "LIM-5", gate + "quota.go", "victim := s.victim(n)", "victim := (*stake)(nil)", by("TestHeaviestSourceYields")},
+		{"yielder-not-dropped", "LIM-5", gate + "holder.go", "other.Drop()", "other.Close()", by("TestHeaviestSourceYields")},
+		{"equals-drop-each-other", "LIM-5", gate + "quota.go", "a.held > 2*b.held+n", "a.held >= b.held+n", catcher{test: "TestWhoYields", pkg: "internal/gate"}},
+		{"networks-not-weighed", "LIM-5", gate + "source.go", "s.widen(24, 48)", "s", catcher{test: "TestWhoYields", pkg: "internal/gate"}},
+		{"proxy-hides-the-heaviest", "LIM-5", gate + "gate.go", "case s.holder.source == many:", "case false:", by("TestHeaviestSourceYieldsBehindAProxy")},
+		{"lists-not-paced", "LIM-6", gate + "pacer.go", "credit; wait > 0", "credit; false", by("TestReadingWithoutPauseIsPaced")},
+		{"full-list-slowed", "LIM-6", gate + "pacer.go", "d.next = next", "", by("TestReadingWithoutPauseIsPaced")},
+		{"backlog-not-paced", "LIM-6", pipeline + "read.go", "if s.backlog <= 0 {", "if true {", by("TestReadingWithoutPauseIsPaced/subscribe")},
+		{"every-walk-runs-free", "LIM-6", gate + "pacer.go", "if d.walk == s.walk {", "if true {", catcher{test: "TestOnlyTheLatestWalkRunsFree", pkg: "internal/gate"}},
+
+		// In a server of someone else's.
+		{"switch-before-hijack", "HTTP-1", "impl/internal/link/accept.go", "if !h.switching {", "if true {", catcher{test: "TestBehindMiddleware", pkg: "impl/relay"}},
+		{"streams-hold-a-shutdown", "LIM-3", relay + "admit.go", "server.RegisterOnShutdown(cancel)", "_ = cancel", catcher{test: "TestServerShutdown", pkg: "impl/relay"}},
+
 		// Time-outs.
+		{"pings-do-not-count", "LIM-3", "impl/internal/link/link.go", "idle > 0 &&", "false &&", by("TestPingsKeepAWebSocket")},
 		{"http-request-never-times-out", "LIM-3", relay + "relay.go", "pipeline.Seconds(l.ReadTimeoutSeconds)", "0", trickle("headers")},
 		{"idle-http-kept", "LIM-3", relay + "relay.go", "pipeline.Seconds(l.IdleTimeoutSeconds)", "-1", trickle("idle_HTTP")},
 		{"message-never-times-out", "LIM-3", pipeline + "conn.go", "Seconds(c.Limits.ReadTimeoutSeconds)", "0", trickle("message")},
