@@ -37,18 +37,24 @@ func Default() Config {
 }
 
 // Load is Parse of a file.
-func Load(path string) (Config, error) {
+func Load(path string) (Config, error) { return load(path, nil) }
+
+func load(path string, running *wire.Settings) (Config, error) {
 	data, err := readFile(path, 64<<20) // Half a million keys fit.
 	var c Config
 	if err == nil {
-		c, err = Parse(data)
+		c, err = parse(data, running)
 	}
 	return c, inFile("config", path, err)
 }
 
 // Parse reads a configuration. It ignores other top-level keys, and refuses an
 // unknown key or an impossible value inside signedDirectory (SET-1).
-func Parse(data []byte) (Config, error) {
+func Parse(data []byte) (Config, error) { return parse(data, nil) }
+
+// parse gives the policy for a relay that is running on other settings, if
+// running is not nil.
+func parse(data []byte, running *wire.Settings) (Config, error) {
 	const section = "signedDirectory"
 	data = textfile.Decode(data)
 	if err := checkSyntax(data); err != nil {
@@ -73,10 +79,13 @@ func Parse(data []byte) (Config, error) {
 			}
 		}
 	}
+	if running != nil && !seen { // It would unblock and unpin everyone, and is more likely a slip.
+		return Config{}, errors.New("the file has no " + section + " object")
+	}
 	if err := c.Settings.Validate(); err != nil {
 		return Config{}, errors.New(section + "." + printable.Cut(err.Error(), 200))
 	}
-	if err := finishPolicy(&c.Policy, c.Settings); err != nil {
+	if err := finishPolicy(&c.Policy, c.Settings, running); err != nil {
 		return Config{}, fmt.Errorf("%s.%w", section, err)
 	}
 	if err := c.Limits.Validate(); err != nil {

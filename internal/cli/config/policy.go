@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/signeddir/signeddir/wire"
@@ -25,11 +26,14 @@ func addPolicyReaders(r map[string]reader, p *wire.Policy) {
 	}
 }
 
-func finishPolicy(p *wire.Policy, s wire.Settings) error {
+func finishPolicy(p *wire.Policy, s wire.Settings, running *wire.Settings) error {
+	inForce := *cmp.Or(running, &s)
 	if p.ReservedEntries == unset {
-		p.ReservedEntries = wire.DefaultPolicy(s).ReservedEntries
+		p.ReservedEntries = wire.DefaultPolicy(inForce).ReservedEntries
+	} else if err := p.Validate(s); err != nil {
+		return err
 	}
-	return p.Validate(s)
+	return p.Validate(inForce)
 }
 
 // ParsePolicy reads a JSON object that has only the keys of a policy, for a
@@ -39,7 +43,7 @@ func ParsePolicy(object json.RawMessage, s wire.Settings) (wire.Policy, error) {
 	addPolicyReaders(r, &p)
 	err := readObject("policy", object, r)
 	if err == nil {
-		err = finishPolicy(&p, s)
+		err = finishPolicy(&p, s, nil)
 	}
 	return p, err
 }

@@ -57,3 +57,29 @@ func TestAHundredThousandKeysFit(t *testing.T) {
 		t.Errorf("got %d keys, %v", len(c.Policy.BlockedAuthors), err)
 	}
 }
+
+func TestReloadSuitsTheRunningRelay(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.json")
+	reload := func(text string) (Config, []string, error) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Reload(path, Default())
+	}
+	c, restart, err := reload(`{"signedDirectory": {"maxTotalEntries": 1e6, "limits": {"maxSources": 1}, "trustedProxies": ["::1"],
+		"networkShare": 9, "peers": ["http://a.example"]}}`)
+	if want := "[maxTotalEntries limits.maxSources trustedProxies]"; err != nil || fmt.Sprint(restart) != want {
+		t.Errorf("got %v, %v; want %s", restart, err, want)
+	}
+	if c.Policy.ReservedEntries != 2000 || c.Policy.NetworkShare != 9 {
+		t.Errorf("the default reserve is not a fifth of the running cap: %+v", c.Policy)
+	}
+	for text, says := range map[string]string{
+		`{"signeddirectory": {}}`: "no signedDirectory object",
+		`{"signedDirectory": {"maxTotalEntries": 1e6, "reservedEntries": 1e5}}`: "reservedEntries must be a whole number from 0 to maxTotalEntries (10000)",
+		`{"signedDirectory": {"maxTotalEntries": 10, "reservedEntries": 11}}`:   "reservedEntries must be a whole number from 0 to maxTotalEntries (10)",
+	} {
+		_, _, err := reload(text)
+		wantError(t, text, err, says)
+	}
+}
