@@ -44,7 +44,7 @@ func BenchmarkFootprint(b *testing.B) {
 	p := rig.StartProcess(b, dir, map[string]any{"publishRatePerMinute": 1 << 40, "clockSkewToleranceSeconds": 3600})
 	time.Sleep(2 * time.Second)
 	emptyMemory := anonymousMiB(p)
-	emptySize, _ := folderSize(dir)
+	emptySize := folderSize(dir)
 
 	c, err := client.New(p.URL, client.Options{})
 	rig.NoError(b, err)

@@ -6,7 +6,6 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/faults"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
-	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -14,35 +13,16 @@ import (
 // each call of the store in turn (PUB-15, PUB-16, G-5, RUN-1, RUN-3, REP-6).
 func TestFaultAtEveryStoreCall(t *testing.T) {
 	t.Parallel()
-	for i, call := range faults.RunPlan(t, false, faults.Plan{}) {
-		for _, mode := range faults.ModesOf(call) {
+	for i := range faults.RunPlan(t, faults.Plan{}) {
+		for _, mode := range []faults.Mode{faults.Lost, faults.Persisted} {
 			for _, plan := range []faults.Plan{{First: i + 1, Count: 1, Mode: mode}, {First: i + 1, Count: 1, Mode: mode, Crash: true}, {First: i + 1, Count: 4, Mode: mode}} {
-				faults.RunPlan(t, false, plan)
+				faults.RunPlan(t, plan)
 			}
 		}
 	}
 }
 
-// On badger a crash is a close and an open, which are slow: outside the long
-// mode, only every third commit fails.
-func TestFaultAtEveryStoreCallOnBadger(t *testing.T) {
-	t.Parallel()
-	commits := 0
-	for i, call := range faults.RunPlan(t, true, faults.Plan{}) {
-		if call == "Commit" {
-			commits++
-		}
-		for _, mode := range faults.ModesOf(call) {
-			for _, crash := range []bool{false, true} {
-				if mode != faults.Unsynced && (need.Long() || call == "Commit" && commits%3 == 0 && crash == (commits%2 == 0)) {
-					faults.RunPlan(t, true, faults.Plan{First: i + 1, Count: 1, Mode: mode, Crash: crash})
-				}
-			}
-		}
-	}
-}
-
-// The background round has to finish a failed commit with no call to prompt it,
+// The background round has to settle a failed commit with no call to prompt it,
 // and to outlast a store that cannot reclaim space (PUB-16).
 func TestFaultHealsInTheBackground(t *testing.T) {
 	st := faults.NewStore(memstore.New())
@@ -52,7 +32,7 @@ func TestFaultHealsInTheBackground(t *testing.T) {
 			return faults.Lost
 		} else if call == "Commit" && len(failing) > 0 {
 			<-failing
-			return faults.Unsynced
+			return faults.Persisted
 		}
 		return faults.None
 	}
@@ -64,8 +44,8 @@ func TestFaultHealsInTheBackground(t *testing.T) {
 	if result, _ := d.Publish(t.Context(), "", record); result.Status != wire.Unavailable {
 		t.Fatalf("PUB-16: got %+v", result)
 	}
-	rig.Eventually(t, "the record is served and the fault is over", func() bool { return len(rig.ListAll(t, d)) == 1 && d.Stats().Fault == nil })
-	if got := rig.ListAll(t, rig.OpenStore(t, st.PowerCut(), rig.Unlimited(), rig.NewClock())); len(got) != 1 {
-		t.Fatal("PUB-15: the record is served, but was never synced")
+	rig.Eventually(t, "the fault is over", func() bool { return d.Stats().Fault == nil })
+	if got := rig.ListAll(t, rig.OpenStore(t, st.PowerCut(), rig.Unlimited(), rig.NewClock())); len(got)+len(rig.ListAll(t, d)) > 0 {
+		t.Fatal("PUB-15: the record of the failed commit is still in doubt")
 	}
 }

@@ -128,6 +128,7 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 	settings.ClockSkewToleranceSeconds = 1 << 20
 	left := memstore.New()
 	for round := range rig.Scaled(15) {
+		_, _ = left.Load(func(store.Header) {}) // It finds a commit that was in doubt.
 		st, dice := faults.NewStore(left.Clone()), rand.New(rand.NewPCG(uint64(round), 0))
 		st.Synced = left
 		d := rig.OpenStore(t, st, settings, rig.NewClock())
@@ -135,7 +136,7 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 			if call != "Commit" || dice.IntN(5) > 0 {
 				return faults.None
 			}
-			return linear.Pick(dice, faults.Lost, faults.Unsynced, faults.Persisted)
+			return linear.Pick(dice, faults.Lost, faults.Persisted)
 		}
 		commits := 0
 		st.Syncing = func(store.Batch) {
@@ -239,7 +240,7 @@ func TestFaultCloseRacesWithEveryCall(t *testing.T) {
 	for round := range rig.Scaled(100) {
 		var inner store.Store = memstore.New()
 		if round%25 == 0 {
-			inner = faults.OpenBadger(t, t.TempDir())
+			inner = faults.OpenOnDisk(t, t.TempDir())
 		}
 		st := faults.NewStore(inner)
 		st.Syncing = func(store.Batch) { runtime.Gosched() }

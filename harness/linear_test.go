@@ -14,5 +14,5 @@ func TestLinearizableOverNetwork(t *testing.T) {
 }
 
 func TestLinearizableOnBadger(t *testing.T) {
-	linear.Run(t, rig.Scaled(5), linear.Options{Badger: true})
+	linear.Run(t, rig.Scaled(5), linear.Options{OnDisk: true})
 }

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -56,18 +55,14 @@ func load(t testing.TB, d *impl.Directory, n int, timestamp int64, size int) {
 	}
 }
 
-// folderSize returns the apparent size of the files, and the size without those
-// that are still being written, which are sparse.
-func folderSize(dir string) (apparent, finished int64) {
-	_ = filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			if apparent += info.Size(); info.Size() != 32*mib && filepath.Ext(path) != ".mem" {
-				finished += info.Size()
-			}
+func folderSize(dir string) (size int64) {
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			size += info.Size()
 		}
-		return nil
-	})
-	return apparent, finished
+	}
+	return size
 }
 
 func liveHeap() int64 {
@@ -113,7 +108,6 @@ func TestSubscriberThatStopsReading(t *testing.T) {
 	}
 }
 
-// None of these may meet badger's limit on a transaction.
 func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
 	for name, shrink := range map[string]func(*testing.T, string, *impl.Directory, *rig.Clock) (*impl.Directory, int64){
 		"everything expires": func(_ *testing.T, _ string, d *impl.Directory, clock *rig.Clock) (*impl.Directory, int64) {
@@ -132,13 +126,12 @@ func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
 			dir, clock := t.TempDir(), rig.NewClock()
 			d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting, hurried)
 			load(t, d, 10_000, rig.T0, 8192)
-			if _, size := folderSize(dir); size < 60*mib {
+			if size := folderSize(dir); size < 60*mib {
 				t.Fatalf("a full store has only %d MiB", size/mib)
 			}
 			d, left := shrink(t, dir, d, clock)
 			rig.Eventually(t, "the space is back", func() bool {
-				_, size := folderSize(dir)
-				return d.Stats().Records == left && size < 8*mib
+				return d.Stats().Records == left && folderSize(dir) < 8*mib
 			})
 			if n := int64(len(rig.ListAll(t, d))); n != left || d.Stats().Damaged > 0 {
 				t.Errorf("%d records are served, want %d", n, left)
@@ -158,7 +151,7 @@ func TestRestartsGiveTheSpaceBack(t *testing.T) {
 		rig.NoError(t, d.Close())
 	}
 	d := rig.OpenFolder(t, dir, rig.Enabled(), clock, hurried)
-	rig.Eventually(t, "the space is back", func() bool { _, size := folderSize(dir); return size < 8*mib })
+	rig.Eventually(t, "the space is back", func() bool { return folderSize(dir) < 8*mib })
 	if n := len(rig.ListAll(t, d)); n != authors {
 		t.Errorf("%d of %d records are left", n, authors)
 	}
@@ -167,7 +160,7 @@ func TestRestartsGiveTheSpaceBack(t *testing.T) {
 // damage flips a bit in the first copy of text in each of the store's files.
 func damage(t *testing.T, dir string, text []byte) {
 	t.Helper()
-	files, _ := filepath.Glob(filepath.Join(dir, "records", "*"))
+	files, _ := filepath.Glob(filepath.Join(dir, "*"))
 	found := false
 	for _, path := range files {
 		data, err := os.ReadFile(path)
@@ -191,10 +184,10 @@ func TestDamagedRecord(t *testing.T) {
 		victim wire.Record
 		spot   []byte
 	}{
-		"a payload in a table":       {small, small.Payload},
-		"a payload in the value log": {large, small.Payload},
-		"a signature":                {large, large.Signature[:]},
-		"a key":                      {small, digest[:]},
+		"a short payload": {small, small.Payload},
+		"a long payload":  {large, small.Payload},
+		"a signature":     {large, large.Signature[:]},
+		"a digest":        {small, digest[:]},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, clock := t.TempDir(), rig.NewClock()
@@ -230,29 +223,7 @@ func TestDamagedRecord(t *testing.T) {
 	}
 }
 
-// LIM-4: damage to a record that nobody reads must not cost those behind it,
-// when their file is collected.
-func TestDamageSurvivesCollection(t *testing.T) {
-	dir, clock := t.TempDir(), rig.NewClock()
-	d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting)
-	expect(t, d, rig.Signed(0, rig.T0-1, "damage me"+strings.Repeat(".", 4000)), wire.Stored)
-	load(t, d, 500, rig.T0-1, 8192)
-	load(t, d, 10, rig.T0, 8192)
-	rig.NoError(t, d.Close())
-	damage(t, dir, []byte("damage me"))
-
-	clock.Add(86400)
-	d = rig.OpenFolder(t, dir, rig.Enabled(), clock, hurried)
-	rig.Eventually(t, "the file is collected", func() bool {
-		_, err := os.Stat(filepath.Join(dir, "records", "000001.vlog"))
-		return err != nil
-	})
-	if n := len(rig.ListAll(t, d)); n != 10 {
-		t.Errorf("%d of 10 records are left", n)
-	}
-}
-
-// G-9, TIME-2, RATE-5, REP-8.
+// G-9, TIME-2, TIME-4, RATE-5, REP-8.
 func TestClockJumps(t *testing.T) {
 	const year = 365 * 86400
 	for name, then := range map[string]int64{"a year back": rig.T0 - year, "1970": 100, "a year on": rig.T0 + year} {
@@ -260,7 +231,7 @@ func TestClockJumps(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s, clock := rig.Enabled(), rig.NewClock()
 				s.PublishRatePerMinute = 2
-				d := rig.OpenStore(t, nil, s, clock, hurried)
+				d := rig.OpenStore(t, nil, s, clock, hurried, func(o *tuning.Options) { o.ClockPatience = time.Hour })
 				expect(t, d, rig.Signed(0, rig.T0, "before"), wire.Stored)
 				expect(t, d, rig.Signed(1, rig.T0, "before"), wire.Stored)
 				mark := d.Bookmark("peer")
@@ -283,12 +254,12 @@ func TestClockJumps(t *testing.T) {
 				time.Sleep(time.Second)
 
 				clock.Store(rig.T0 + 1)
-				want := 2 // Only a clock that is too late loses records.
+				want := 2 // A reader's cursor passes records that seem expired.
 				if then > rig.T0 {
 					want = 0
 				}
-				if events := (<-pushed).Events; len(events) != want || len(rig.ListAll(t, d)) != want {
-					t.Errorf("%d pushed and %d listed, want %d", len(events), len(rig.ListAll(t, d)), want)
+				if events := (<-pushed).Events; len(events) != want || len(rig.ListAll(t, d)) != 2 {
+					t.Errorf("%d pushed and %d listed, want %d and 2", len(events), len(rig.ListAll(t, d)), want)
 				}
 				if d.Bookmark("peer").Cursor != wire.Start {
 					t.Error("peers are not read again")

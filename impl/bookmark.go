@@ -59,11 +59,11 @@ func (b *Bookmark) Save(ctx context.Context, cursor string) error {
 			maps.Copy(cursors, b.d.marks.cursors)
 		}
 		cursors[b.peer] = cursor
-		next.setBookmarks(cursors)
+		b.d.setBookmarks(next, cursors)
 	})
 }
 
-func (b *batch) setBookmarks(cursors map[string]string) {
-	b.marks = &bookmarks{b.era, cursors}
+func (d *Directory) setBookmarks(b *batch, cursors map[string]string) {
+	b.landed = append(b.landed, func() { d.marks = bookmarks{b.era, cursors} })
 	b.setMeta(metaPeers, cursors)
 }

@@ -52,8 +52,12 @@ type Option func(*tuning.Options)
 func WithClock(now func() time.Time) Option { return func(o *tuning.Options) { o.Clock = now } }
 
 // WithLogger replaces [slog.Default]. Only faults of the store and the clock,
-// and evictions at the start, are logged: nothing that a client can cause.
+// and deletions at the start, are logged: nothing that a client can cause.
 func WithLogger(log *slog.Logger) Option { return func(o *tuning.Options) { o.Logger = log } }
+
+// WithAllowDeletion lets [Open] delete the live records that a lower TTL or cap
+// than the folder's last excludes. Without it, Open fails with [ErrWouldDelete].
+func WithAllowDeletion() Option { return func(o *tuning.Options) { o.AllowDeletion = true } }
 
 // WithMaxSources sets how many sources the rate limiter tracks, 65,536 by
 // default. While it is full, all other sources share one quota.
@@ -68,8 +72,8 @@ func WithMaxPageBytes(n int64) Option {
 // A Directory is one relay's records.
 //
 // Signatures are checked by callers and verifiers, in parallel. One writer then
-// decides a batch of records against the index, commits it with no lock held,
-// and only then lets readers see it (writer.go).
+// decides a batch of records against an overlay of the index, commits it with no
+// lock held, and only then applies it to what readers see (writer.go).
 type Directory struct {
 	options tuning.Options
 	rules   rules
@@ -81,32 +85,36 @@ type Directory struct {
 	recent  recent
 	lobby   lobby
 
-	tasks      chan *task      // to the writer, which keeps their order
-	unverified chan *task      // to the verifiers
-	closing    context.Context // done once Close is called
-	stop       context.CancelFunc
-	running    sync.WaitGroup // goroutines, and views not yet released
-	close      func() error
+	tasks       chan *task      // to the writer, which keeps their order
+	unverified  chan *task      // to the verifiers
+	reclaimSoon chan struct{}   // wakes the reclaimer
+	closing     context.Context // done once Close is called
+	stop        context.CancelFunc
+	running     sync.WaitGroup // goroutines, and views not yet released
+	close       func() error
 
-	mu      sync.RWMutex  // guards the fields below; never held during I/O
-	index   index         // what is held once flight lands; the writer decides by it
-	feed    feed          // what is synced; readers see only this
-	view    *view         // the store as of feed; nil once closed
-	flight  *batch        // decided but not yet synced, or nil
-	fault   error         // why records cannot be stored now, or nil
-	damaged []*entry      // dropped from index and feed, and still to be deleted
-	changed chan struct{} // closed, and replaced, when a reader should look again
-	marks   bookmarks
+	mu           sync.RWMutex  // guards the fields below; never held during I/O
+	index        index         // what is synced, by author and by age
+	feed         feed          // the same, by position
+	view         *view         // the store as of feed; nil once closed
+	flight       *batch        // decided but not yet synced, or nil
+	fault        error         // why records cannot be stored now, or nil
+	commitFailed bool          // the last one did
+	damaged      []*entry      // dropped from index and feed, and still to be deleted
+	changed      chan struct{} // closed, and replaced, when a reader should look again
+	marks        bookmarks
 
 	// Each of these belongs to one goroutine.
-	viewPinsGarbage bool // the writer: the last commit deleted records
-	wasHiding       bool // the sweeper: a record was hidden at its last round
-	reclaimFailed   bool // the reclaimer: its last round failed, and said so
+	horizon       horizon           // the writer
+	unsaved       map[string][]byte // the writer: named values that the next commit must have
+	unreclaimed   int               // the writer: payload bytes since it woke the reclaimer
+	wasHiding     bool              // the sweeper: a record was hidden at its last round
+	reclaimFailed bool              // the reclaimer: its last round failed, and said so
 }
 
 // Open opens the directory in the folder dir, creating it if need be. Start
-// from [wire.DefaultSettings], and set Enabled. If the caps are lower than
-// before, Open evicts the excess.
+// from [wire.DefaultSettings], and set Enabled. If a lower TTL or cap than the
+// folder last had would delete live records, Open fails with [ErrWouldDelete].
 func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
@@ -120,17 +128,20 @@ func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error
 			OpenStore:     store.Open,
 			Verify:        wire.Verify,
 			SweepInterval: time.Second,
+			ClockPatience: time.Hour,
 		},
-		rules:      rules{settings},
-		tasks:      make(chan *task, 4*store.MaxBatch),
-		unverified: make(chan *task, 4*store.MaxBatch),
-		index:      newIndex(),
-		changed:    make(chan struct{}),
+		rules:       rules{settings},
+		tasks:       make(chan *task, 4*store.MaxPuts),
+		unverified:  make(chan *task, 4*store.MaxPuts),
+		reclaimSoon: make(chan struct{}, 1),
+		index:       newIndex(),
+		changed:     make(chan struct{}),
 	}
 	for _, opt := range opts {
 		opt(&d.options)
 	}
 	d.clock.init(d.options.Clock, d.options.Logger)
+	d.horizon = horizon{patience: d.options.ClockPatience, log: d.options.Logger}
 	d.totals.init()
 	d.limiter = gate.NewLimiter(settings.PublishRatePerMinute, 60, d.options.MaxSources)
 
@@ -151,8 +162,8 @@ func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error
 		d.running.Go(d.verifyQueued)
 	}
 	if settings.Enabled && d.options.SweepInterval > 0 {
-		d.running.Go(func() { d.every(d.sweepInBackground) })
-		d.running.Go(func() { d.every(d.reclaim) })
+		d.running.Go(func() { d.every(nil, d.sweepInBackground) })
+		d.running.Go(func() { d.every(d.reclaimSoon, d.reclaim) })
 	}
 	return d, nil
 }

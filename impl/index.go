@@ -13,7 +13,7 @@ import (
 // An entry stands for a held record, whose payload and signature stay on disk.
 type entry struct {
 	store.Header        // never changes
-	used         uint64 // when it was last used (EVI-2); 0 once it left the index
+	used         uint64 // when it was last used (EVI-2)
 }
 
 // A history is one author's entries, oldest first. A new record nearly always
@@ -33,10 +33,23 @@ func (h history) at(timestamp int64) *entry {
 	return nil
 }
 
-// An index finds entries by author and in the order of eviction (EVI-1).
+// with returns h and e, in h's memory.
+func (h history) with(e *entry) history { return slices.Insert(h, h.search(e.Timestamp), e) }
+
+// without returns the rest of h, in h's memory.
+func (h history) without(e *entry) history {
+	if h[0] == e {
+		h[0] = nil
+		return h[1:]
+	}
+	i := h.search(e.Timestamp)
+	return slices.Delete(h, i, i+1)
+}
+
+// An index finds the synced entries by author and in the order of eviction (EVI-1).
 type index struct {
 	authors map[wire.PublicKey]history
-	byAge   *btree.BTreeG[age]
+	byAge   ages
 	uses    uint64
 }
 
@@ -49,15 +62,16 @@ type age struct {
 
 func ageOf(e *entry) age { return age{e.Timestamp, e.used, e} }
 
-func newIndex() index {
-	less := func(a, b age) bool {
-		return a.timestamp < b.timestamp || a.timestamp == b.timestamp && a.used < b.used
-	}
-	return index{
-		authors: map[wire.PublicKey]history{},
-		byAge:   btree.NewBTreeGOptions(less, btree.Options{NoLocks: true}),
-	}
+func (a age) before(b age) bool {
+	return a.timestamp < b.timestamp || a.timestamp == b.timestamp && a.used < b.used
 }
+
+// ages are entries in the order of eviction.
+type ages = *btree.BTreeG[age]
+
+func newAges() ages { return btree.NewBTreeGOptions(age.before, btree.Options{NoLocks: true}) }
+
+func newIndex() index { return index{authors: map[wire.PublicKey]history{}, byAge: newAges()} }
 
 func (x *index) len() int { return x.byAge.Len() }
 
@@ -73,38 +87,29 @@ func (x *index) newest() *entry {
 }
 
 func (x *index) add(e *entry) {
-	own := x.authors[e.Author]
-	x.authors[e.Author] = slices.Insert(own, own.search(e.Timestamp), e)
+	x.authors[e.Author] = x.authors[e.Author].with(e)
 	x.stamp(e)
 }
 
 func (x *index) remove(e *entry) {
 	x.byAge.Delete(ageOf(e))
-	e.used = 0
-	switch own := x.authors[e.Author]; {
-	case len(own) == 1:
+	if own := x.authors[e.Author]; len(own) == 1 {
 		delete(x.authors, e.Author)
-	case own[0] == e:
-		own[0] = nil
-		x.authors[e.Author] = own[1:]
-	default:
-		i := own.search(e.Timestamp)
-		x.authors[e.Author] = slices.Delete(own, i, i+1)
+	} else {
+		x.authors[e.Author] = own.without(e)
 	}
 }
 
-// use makes e the most recently used entry, unless it has been removed.
+// use makes e the most recently used entry.
 func (x *index) use(e *entry) {
-	if e.used != 0 {
-		x.byAge.Delete(ageOf(e))
-		x.stamp(e)
-	}
+	x.byAge.Delete(ageOf(e))
+	x.stamp(e)
 }
 
 func (x *index) stamp(e *entry) {
 	x.uses++
 	e.used = x.uses
-	x.byAge.Set(ageOf(e))
+	x.byAge.Load(ageOf(e)) // It is Set, and quicker for the newest.
 }
 
 // A feed is the synced entries, by position (FEED-1).
@@ -126,10 +131,5 @@ func (f *feed) remove(e *entry) bool {
 	if found {
 		f.bytes -= int64(e.Size)
 	}
-	return found
-}
-
-func (f *feed) has(e *entry) bool {
-	_, found := f.entries.Get(e.Position)
 	return found
 }

@@ -65,7 +65,7 @@ func TestReleasedFormats(t *testing.T) {
 		page, err := d.List(t.Context(), wire.Query{Limit: 1})
 		check(t, errors.Join(err, d.Bookmark("peer").Save(t.Context(), "abc.1"), d.Close(),
 			os.WriteFile(filepath.Join(dir, "cursor.txt"), []byte(page.Cursor), 0o600),
-			os.Remove(filepath.Join(dir, "records", "DISCARD")), os.Remove(filepath.Join(dir, "LOCK"))))
+			os.Remove(filepath.Join(dir, "LOCK"))))
 	}
 	for _, fixture := range []string{"store-v1"} {
 		dir := t.TempDir()
@@ -103,7 +103,7 @@ func TestOpenRefusals(t *testing.T) {
 	}
 
 	format := filepath.Join(dir, "FORMAT")
-	for text, names := range map[string]string{"signeddir store 2\n": "newer signeddir wrote format 2", "hello": "not signeddir's"} {
+	for text, names := range map[string]string{"signeddir store 3\n": "newer signeddir wrote format 3", "hello": "not signeddir's"} {
 		check(t, os.WriteFile(format, []byte(text), 0o600))
 		_, err := open(dir, settings())
 		if after, _ := os.ReadFile(format); !errors.Is(err, impl.ErrFormat) || !strings.Contains(err.Error(), names) || string(after) != text {
@@ -140,33 +140,7 @@ func flip(t *testing.T, path string, at func(data []byte) int) {
 	check(t, os.WriteFile(path, data, 0o600))
 }
 
-// LIM-4: badger alone would drop every write that follows the damage.
-func TestDamagedJournal(t *testing.T) {
-	live := t.TempDir()
-	d := mustOpen(t, live)
-	for author := range byte(10) {
-		_, err := d.Replicate(t.Context(), record(author+1, now, 100))
-		check(t, err)
-	}
-	second := record(2, now, 100)
-	for name, c := range map[string]struct {
-		at     func([]byte) int
-		served int
-	}{
-		"a payload": {func(data []byte) int { return bytes.Index(data, second.Signature[:]) + 70 }, 9},
-		"a length":  {func(data []byte) int { return bytes.Index(data, second.Author[:]) - 12 }, 1},
-	} {
-		crashed := t.TempDir() // Every write is synced, and none is under way.
-		check(t, os.CopyFS(crashed, os.DirFS(live)))
-		flip(t, filepath.Join(crashed, "records", "00001.mem"), c.at)
-		d := mustOpen(t, crashed)
-		if page, err := d.List(t.Context(), wire.Query{}); len(page.Records) != c.served || d.Stats().Damaged != 1 {
-			t.Errorf("%s: %d records are served, and %d reported: %v", name, len(page.Records), d.Stats().Damaged, err)
-		}
-	}
-}
-
-// Badger alone would delete the tables, or panic.
+// A folder of format 1 whose structure is damaged is refused, and left as it is.
 func TestDamageThatStopsAStart(t *testing.T) {
 	tables, _ := filepath.Glob("testdata/store-v1/records/*.sst")
 	table := filepath.Join("records", filepath.Base(tables[0]))

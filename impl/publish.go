@@ -182,12 +182,8 @@ func (d *Directory) holds(t *task) bool {
 		d.mu.RUnlock()
 		return false
 	}
-	if e.Position > d.feed.head {
-		defer d.mu.RUnlock()
-		return d.flight.puts[e.Position-d.feed.head-1].Signature == r.Signature
-	}
 	v := d.view.hold()
 	d.mu.RUnlock()
-	held, err := d.fetch(v, []*entry{e}, nil, nil)
+	held, err := d.fetch(v, []*entry{e}, owned)
 	return err == nil && held[0].Signature == r.Signature
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
-	"github.com/signeddir/signeddir/internal/directory/arena"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -18,13 +18,33 @@ const (
 // List returns a page of the visible records, in the order that they were
 // stored. It reads only that page's payloads, which the caller then owns.
 func (d *Directory) List(ctx context.Context, q wire.Query) (wire.Page, error) {
+	return d.list(ctx, q, owned)
+}
+
+// pageMemory holds the *[]byte that Lend reads pages into.
+var pageMemory = sync.Pool{New: func() any { return new([]byte) }}
+
+// Lend is [Directory.List] for a caller that is soon done with the page, such as
+// a front end that encodes it. It calls use, unless there is an error, and then
+// takes the payloads' memory back, so that a page leaves no garbage.
+func (d *Directory) Lend(ctx context.Context, q wire.Query, use func(wire.Page)) error {
+	space := pageMemory.Get().(*[]byte)
+	defer pageMemory.Put(space)
+	page, err := d.list(ctx, q, into(space))
+	if err == nil {
+		use(page)
+	}
+	return err
+}
+
+func (d *Directory) list(ctx context.Context, q wire.Query, load loader) (wire.Page, error) {
 	if err := d.checkRead(ctx, q); err != nil {
 		return wire.Page{}, err
 	}
 	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 	var s stretch
 	var head uint64
-	records, err := d.read(ctx, nil, arena.From(ctx), func(now int64) []*entry {
+	records, err := d.read(ctx, load, func(now int64) []*entry {
 		head = d.feed.head
 		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, room)
 		return s.entries
@@ -95,25 +115,18 @@ func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s
 // no cursor. It ends the list at limit records, or before the one that would
 // take the payloads past maxBytes.
 func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int) ([]wire.Record, error) {
-	return d.read(ctx, nil, nil, func(now int64) (entries []*entry) {
+	return d.read(ctx, owned, func(now int64) (entries []*entry) {
 		from := max(from, now-d.rules.TTLSeconds)
 		d.index.byAge.Ascend(age{timestamp: from}, func(a age) bool {
 			// The index orders one second's entries by use, so take all of the last second.
 			if d.rules.ahead(now, a.timestamp) || len(entries) >= max(limit, 1) && a.timestamp > entries[len(entries)-1].Timestamp {
 				return false
 			}
-			if a.entry.Position <= d.feed.head {
-				entries = append(entries, a.entry)
-			}
+			entries = append(entries, a.entry)
 			return true
 		})
-		for _, r := range d.leaving() {
-			if r.Timestamp >= from && d.rules.visible(now, r.Timestamp) && d.feed.has(r.entry) {
-				entries = append(entries, r.entry)
-			}
-		}
 		slices.SortFunc(entries, func(a, b *entry) int {
-			return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), byPosition(a, b))
+			return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), cmp.Compare(a.Position, b.Position))
 		})
 		bytes := 0
 		for i, e := range entries {
@@ -123,15 +136,6 @@ func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int)
 		}
 		return entries
 	})
-}
-
-// leaving returns the entries that are out of the index while their removal is
-// not yet synced. Readers still see those that the feed has.
-func (d *Directory) leaving() []removal {
-	if d.flight == nil {
-		return nil
-	}
-	return d.flight.removed
 }
 
 // Get returns the author's visible records, newest first, and counts as a use
@@ -149,14 +153,14 @@ func (d *Directory) Get(ctx context.Context, author wire.PublicKey) ([]wire.Reco
 			return nil, err
 		}
 		if retry == nil {
-			if records, err := d.fetch(v, entries, nil, nil); !errors.Is(err, errAgain) {
+			if records, err := d.fetch(v, entries, owned); !errors.Is(err, errAgain) {
 				return records, err
 			}
 		}
 	}
 }
 
-// useAuthor picks and uses the author's synced entries, and holds their view.
+// useAuthor picks and uses the author's visible entries, and holds their view.
 //
 // If a commit in flight evicts one of them, a use now would have made another
 // record the victim. The get must then come after that commit, and retry is
@@ -168,23 +172,16 @@ func (d *Directory) useAuthor(author wire.PublicKey) (entries []*entry, v *view,
 		return nil, nil, nil, unavailable(ErrClosed)
 	}
 	now := d.clock.now()
-	for _, r := range d.leaving() {
-		switch {
-		case r.Author != author || !d.rules.visible(now, r.Timestamp) || !d.feed.has(r.entry):
-		case r.why != capacity:
-			entries = append(entries, r.entry)
-		case d.flight.failed:
-			return nil, nil, nil, unavailable(d.fault)
-		default:
-			return nil, nil, d.changed, nil
-		}
+	visible := func(e *entry) bool { return d.rules.visible(now, e.Timestamp) }
+	if d.flight != nil && d.flight.evicts(author, visible) {
+		return nil, nil, d.changed, nil
 	}
 	for _, e := range d.index.authors[author] {
-		if e.Position <= d.feed.head && d.rules.visible(now, e.Timestamp) {
+		if visible(e) {
 			d.index.use(e)
 			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(b.Timestamp, a.Timestamp) })
+	slices.Reverse(entries)
 	return entries, d.view.hold(), nil, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync/atomic"
 
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -19,24 +20,33 @@ type recalled struct {
 	record   wire.Record
 }
 
-// through returns read, with the records in c spared it.
-func (c *recent) through(read readFunc) readFunc {
-	return func(e *entry) (wire.Record, error) {
-		if e.Size > maxRecentPayload {
-			return read(e)
-		}
-		slot := &c[e.Position%uint64(len(c))]
-		held := slot.Load()
+func (c *recent) slot(e *entry) *atomic.Pointer[recalled] { return &c[e.Position%uint64(len(c))] }
+
+// load is a loader. It goes to the store from the first entry that c lacks.
+func (c *recent) load(from store.Snapshot, entries []*entry) ([]wire.Record, error) {
+	records := make([]wire.Record, 0, len(entries))
+	for _, e := range entries {
+		held := c.slot(e).Load()
 		if held == nil || held.position != e.Position {
-			r, err := read(e)
-			if err != nil {
-				return r, err
-			}
-			held = &recalled{e.Position, r}
-			slot.Store(held)
+			break
 		}
-		r := held.record
-		r.Payload = bytes.Clone(r.Payload) // The caller owns it.
-		return r, nil
+		records = append(records, copyOf(held.record))
 	}
+	rest := entries[len(records):]
+	if len(rest) == 0 {
+		return records, nil
+	}
+	read, err := owned(from, rest)
+	for i, r := range read {
+		if e := rest[i]; e.Size <= maxRecentPayload {
+			c.slot(e).Store(&recalled{e.Position, copyOf(r)})
+		}
+	}
+	return append(records, read...), err
+}
+
+// copyOf keeps c and its callers, who own what they get, from sharing memory.
+func copyOf(r wire.Record) wire.Record {
+	r.Payload = bytes.Clone(r.Payload)
+	return r
 }

@@ -43,8 +43,8 @@ func (r *rules) screen(now int64, record *wire.Record, replicated bool) (refusal
 //
 // An expired entry counts as absent (TIME-1) by being the first to make room,
 // so that the caps hold for all that is on disk.
-func (r *rules) decide(now int64, x *index, t *task) (result wire.Result, displaced *entry, why cause) {
-	own, timestamp := x.authors[t.record.Author], t.record.Timestamp
+func (r *rules) decide(now int64, x *overlay, t *task) (result wire.Result, displaced *entry, why cause) {
+	own, timestamp := x.history(t.record.Author), t.record.Timestamp
 
 	if held := own.at(timestamp); held != nil {
 		switch order := bytes.Compare(t.digest[:], held.Digest[:]); {

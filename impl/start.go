@@ -21,21 +21,24 @@ const (
 	metaPeers    = "peers"    // JSON of each peer's cursor, by name
 )
 
-// progress is written with every batch, as two big-endian 8-byte integers.
+// progress is written with every batch, as big-endian 8-byte integers.
 type progress struct {
-	head  uint64 // needed once the newest record is deleted
-	clock int64  // shows a clock that went back between two runs
+	head    uint64 // needed once the newest record is deleted
+	clock   int64  // shows a clock that went back between two runs
+	horizon int64  // shows one that jumped ahead
 }
 
 func (p progress) encode() []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.head), uint64(p.clock))
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, 24), p.head)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(p.clock)), uint64(p.horizon))
 }
 
-func (b *batch) setMeta(name string, value any) {
-	if b.meta == nil {
-		b.meta = map[string][]byte{}
+// parseProgress also reads what format 1 stored, which ends with the clock.
+func parseProgress(b []byte) (p progress, ok bool) {
+	if len(b) < 16 {
+		return progress{}, false
 	}
-	b.meta[name], _ = json.Marshal(value) // Maps of strings and plain structs always encode.
+	return progress{binary.BigEndian.Uint64(b), int64(binary.BigEndian.Uint64(b[8:])), int64(binary.BigEndian.Uint64(b[len(b)-8:]))}, true
 }
 
 // meta returns the zero T if the value is absent.
@@ -44,56 +47,67 @@ func meta[T any](c store.Contents, name string) (value T) {
 	return value
 }
 
-// start loads the store, opens a new epoch and applies RUN-2 and RUN-3. It runs
+// start loads the store, opens a new epoch and applies RUN-2 to RUN-4. It runs
 // before any goroutine, in the writer's place.
 func (d *Directory) start() error {
-	var superfluous []*entry
+	contents, err := d.load()
+	if err != nil {
+		return err
+	}
+	var past []epoch
+	p, known := parseProgress(contents.Meta[metaProgress])
+	if known {
+		d.feed.head = max(d.feed.head, p.head)
+		d.clock.last = p.clock
+		past = meta[[]epoch](contents, metaEpochs)
+	}
+	d.epochs, past = nextEpoch(past, d.feed.head)
+	d.marks.cursors = meta[map[string]string](contents, metaPeers)
+	d.view = d.newView()
+	if !d.rules.Enabled {
+		return nil
+	}
+
+	now := d.clock.now()
+	if !known {
+		p.horizon = now
+	}
+	d.horizon.resume(p.horizon, now)
+	last := meta[wire.Settings](contents, metaSettings)
+	if len(contents.Damage) > 0 || last != d.rules.Settings {
+		d.clock.rewind() // REP-8
+	}
+	var first batch
+	first.setMeta(metaEpochs, past)
+	first.setMeta(metaSettings, d.rules.Settings)
+	d.unsaved = first.meta
+	if err := d.trim(last); err != nil {
+		d.view.release()
+		return err
+	}
+	if e := d.index.oldest(); e != nil && d.horizon.jump > 0 && d.rules.expired(now, e.Timestamp) {
+		d.horizon.announce("the clock is ahead of where the last run left it", d.horizon.jump)
+	}
+	return nil
+}
+
+// load fills the index and the feed, and reports damage.
+func (d *Directory) load() (store.Contents, error) {
 	contents, err := d.store.Load(func(h store.Header) {
 		// Only the loss of a deletion to damage leaves two with one timestamp.
 		if twin := d.index.authors[h.Author].at(h.Timestamp); twin != nil {
-			d.index.remove(twin)
-			d.feed.remove(twin)
-			superfluous = append(superfluous, twin)
+			d.forget(twin)
+			d.damaged = append(d.damaged, twin)
 		}
 		e := &entry{Header: h}
 		d.index.add(e)
 		d.feed.add(e)
 	})
-	if err != nil {
-		return err
+	for _, damage := range contents.Damage {
+		d.totals.damaged(max(damage.Records, 1))
+		d.options.Logger.Error("a file of the data folder is damaged", "file", damage.File, "how", damage.What, "recordsLost", damage.Records)
 	}
-	d.damaged = superfluous
-	if contents.Damaged > 0 {
-		d.totals.damaged(contents.Damaged)
-		d.options.Logger.Error("damaged entries were dropped from the store", "count", contents.Damaged)
-	}
-
-	var past []epoch
-	if p := contents.Meta[metaProgress]; len(p) == 16 {
-		d.feed.head = max(d.feed.head, binary.BigEndian.Uint64(p))
-		d.clock.last = int64(binary.BigEndian.Uint64(p[8:]))
-		past = meta[[]epoch](contents, metaEpochs)
-	}
-	d.epochs, past = nextEpoch(past, d.feed.head)
-	d.marks.cursors = meta[map[string]string](contents, metaPeers)
-
-	d.view = d.newView()
-	if d.rules.Enabled {
-		if contents.Damaged > 0 || meta[wire.Settings](contents, metaSettings) != d.rules.Settings {
-			d.clock.rewind() // REP-8
-		}
-		err = d.runChore(func(b *batch) {
-			b.setMeta(metaEpochs, past)
-			b.setMeta(metaSettings, d.rules.Settings)
-		})
-		if err == nil {
-			err = d.trim()
-		}
-	}
-	if err != nil {
-		d.view.release()
-	}
-	return err
+	return contents, err
 }
 
 func (d *Directory) runChore(chore func(*batch)) error {
@@ -101,48 +115,9 @@ func (d *Directory) runChore(chore func(*batch)) error {
 	return err
 }
 
-// trim is RUN-3, in batches.
-func (d *Directory) trim() error {
-	var crowded []wire.PublicKey
-	for author, own := range d.index.authors {
-		if int64(len(own)) > d.rules.MaxEntriesPerAuthor {
-			crowded = append(crowded, author)
-		}
-	}
-	evicted := 0
-	for full := true; full; {
-		err := d.runChore(func(b *batch) {
-			d.sweep(b)
-			swept := len(b.removed)
-			for len(b.removed) < store.MaxBatch {
-				if len(crowded) > 0 {
-					if own := d.index.authors[crowded[0]]; int64(len(own)) > d.rules.MaxEntriesPerAuthor {
-						d.remove(b, d.rules.excess(b.now, own[0], own[len(own)-1]), superseded)
-					} else {
-						crowded = crowded[1:]
-					}
-				} else if int64(d.index.len()) > d.rules.MaxTotalEntries {
-					d.remove(b, d.rules.excess(b.now, d.index.oldest(), d.index.newest()), capacity)
-				} else {
-					break
-				}
-			}
-			evicted += len(b.removed) - swept
-			full = len(b.removed) == store.MaxBatch
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if evicted > 0 {
-		d.options.Logger.Warn("records were evicted to fit the lowered caps", "count", evicted)
-	}
-	return nil
-}
-
 // LastSettings returns the settings with which the directory in dir was last
 // enabled. If it never was, or there is none, the error is [fs.ErrNotExist].
-// The directory must not be open.
+// It changes nothing, and the directory must not be open.
 func LastSettings(dir string) (wire.Settings, error) {
 	settings, err := lastSettings(dir)
 	if err != nil {
@@ -152,10 +127,7 @@ func LastSettings(dir string) (wire.Settings, error) {
 }
 
 func lastSettings(dir string) (wire.Settings, error) {
-	if !store.Exists(dir) {
-		return wire.Settings{}, fs.ErrNotExist
-	}
-	s, err := store.Open(dir, slog.New(slog.DiscardHandler))
+	s, err := store.Inspect(dir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return wire.Settings{}, err
 	}

@@ -20,7 +20,7 @@ type Stats struct {
 	Superseded int64 // records removed under their own author's cap, or by a tie
 	Evicted    int64 // records removed under the directory's cap
 	Expired    int64 // records removed after their TTL
-	Damaged    int64 // records and named values that failed their checksum
+	Damaged    int64 // records lost to damage on disk, and damaged files that lost none
 
 	Commits    int64
 	CommitTime time.Duration
@@ -89,9 +89,7 @@ func (t *totals) committed(took time.Duration, removed []removal) {
 		}
 	}
 	for _, r := range removed {
-		if r.why != damage { // That was counted when it was found.
-			t.removed[r.why]++
-		}
+		t.removed[r.why]++
 	}
 }
 

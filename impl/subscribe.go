@@ -52,7 +52,7 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	var head uint64
 	var changed <-chan struct{}
 	s.changed = nil
-	records, err := d.read(ctx, &d.recent, nil, func(now int64) []*entry {
+	records, err := d.read(ctx, d.recent.load, func(now int64) []*entry {
 		next, at, head, changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
 		return next.entries
 	})

@@ -8,64 +8,65 @@ import (
 	"github.com/signeddir/signeddir/internal/directory/store"
 )
 
-// Sweep deletes the expired records now. It changes no answer, and a background
-// sweep does the same every second, so only a program with a clock of its own
-// has reason to call it.
+// Sweep deletes the expired records now, which changes no answer. A background
+// sweep does the same every second, except that after a jump of the clock it
+// waits an hour to see whether the new time lasts.
 func (d *Directory) Sweep(ctx context.Context) error {
-	for removed := true; removed; {
-		var some bool
-		if err := d.do(ctx, func(b *batch) {
-			d.sweep(b)
-			some = len(b.removed) > 0
-		}); err != nil {
+	return d.repeat(ctx, func(b *batch) { d.sweep(b, b.now) })
+}
+
+// repeat runs a chore until it leaves room in its batch.
+func (d *Directory) repeat(ctx context.Context, chore func(*batch)) error {
+	for {
+		var full bool
+		err := d.do(ctx, func(b *batch) {
+			chore(b)
+			full = b.full()
+		})
+		if err != nil || !full {
 			return err
 		}
-		removed = some
-	}
-	return nil
-}
-
-// sweep fills b with damaged and expired entries.
-func (d *Directory) sweep(b *batch) {
-	n := min(len(d.damaged), store.MaxBatch)
-	for _, e := range d.damaged[:n] {
-		b.removed = append(b.removed, removal{e, damage})
-	}
-	d.damaged = d.damaged[n:]
-
-	for e := d.index.oldest(); e != nil && d.rules.expired(b.now, e.Timestamp) && len(b.removed) < store.MaxBatch; e = d.index.oldest() {
-		d.remove(b, e, expiry)
-	}
-	// The store cannot reclaim what the commit under the current view deleted,
-	// so an empty commit follows the last deletion.
-	if d.viewPinsGarbage && b.meta == nil {
-		b.meta = map[string][]byte{}
 	}
 }
 
-// every runs work at each interval, until the directory closes.
-func (d *Directory) every(work func()) {
+// sweep fills b with damaged entries, and those that had expired at the time.
+func (d *Directory) sweep(b *batch, at int64) {
+	b.buried = d.damaged[:min(len(d.damaged), store.MaxDeletes)]
+	for e := b.oldest(); e != nil && d.rules.expired(at, e.Timestamp) && !b.full(); e = b.oldest() {
+		b.drop(e, expiry)
+	}
+}
+
+// every runs work at each interval, and whenever sooner delivers, until the
+// directory closes.
+func (d *Directory) every(sooner <-chan struct{}, work func()) {
 	ticker := time.NewTicker(d.options.SweepInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			work()
+		case <-sooner:
 		case <-d.closing.Done():
 			return
 		}
+		work()
 	}
 }
 
 func (d *Directory) sweepInBackground() {
-	// A failure is already logged, and the next sweep tries the commit again.
-	_ = d.Sweep(d.closing)
+	// The writer logs a failure.
+	err := d.repeat(d.closing, func(b *batch) {
+		d.sweep(b, b.horizon)
+		if d.commitFailed { // Only a commit can show that the fault is over.
+			b.mustCommit()
+		}
+	})
 	room := d.store.Room()
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.flight == nil {
-		d.setFaultLocked(room)
+	if err == nil && !d.commitFailed {
+		d.setFault(room)
 	}
 	// A hidden record becomes visible with no commit to wake its subscribers.
 	newest := d.index.newest()
@@ -76,14 +77,21 @@ func (d *Directory) sweepInBackground() {
 	d.wasHiding = hiding
 }
 
+// reclaim has the store do its upkeep.
 func (d *Directory) reclaim() {
 	var err error
-	for more := true; more && d.closing.Err() == nil; {
-		more, err = d.store.Reclaim()
+	for worked := true; worked && d.closing.Err() == nil; {
+		worked, err = d.store.Reclaim()
+		if damaged, ok := errors.AsType[*store.DamageError](err); ok {
+			d.quarantine(damaged.Positions)
+			err = nil
+		}
+		if worked { // Every chore renews the view, which lets go of the old files.
+			_ = d.do(d.closing, func(*batch) {})
+		}
 	}
-	failed := err != nil && !errors.Is(err, ErrNoSpace)
-	if failed && !d.reclaimFailed {
-		d.options.Logger.Warn("disk space could not be reclaimed", "error", err)
+	if err != nil && !d.reclaimFailed {
+		d.options.Logger.Warn("the data folder could not be tidied; no record is lost, and it will be tried again", "error", err)
 	}
-	d.reclaimFailed = failed
+	d.reclaimFailed = err != nil
 }

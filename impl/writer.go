@@ -2,7 +2,6 @@ package impl
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/store"
@@ -17,42 +16,14 @@ type task struct {
 	verified   chan struct{} // closed once digest and forged are set; nil if they already are
 	forged     bool          // and so already answered
 
-	// chore, if not nil, runs in a batch of its own, with Directory.mu held.
+	// chore, if not nil, fills a batch of its own, with Directory.mu held. It
+	// changes nothing else, since the batch may fail.
 	chore func(*batch)
 
 	done   chan struct{} // closed once result or err is set; nil if one already is
 	result wire.Result
 	err    error
 }
-
-// A batch is the changes that one commit makes. They enter the index when they
-// are decided, and the feed when they are synced.
-type batch struct {
-	now     int64
-	era     int64       // of the clock
-	puts    []store.Put // at the positions that follow the feed's head
-	added   []*entry
-	removed []removal
-	uses    uint64 // the index's count of uses after deciding
-	meta    map[string][]byte
-	failed  bool       // a commit of it has failed
-	marks   *bookmarks // replace the directory's, if not nil
-}
-
-type removal struct {
-	*entry
-	why cause
-}
-
-// A cause is why a record was removed.
-type cause int
-
-const (
-	superseded cause = iota // by its own author
-	capacity
-	expiry
-	damage
-)
 
 // answer gives t its verdict.
 func (d *Directory) answer(t *task, result wire.Result) {
@@ -104,7 +75,7 @@ const groupTarget = 128
 // write is the writer's goroutine, the only one that commits.
 func (d *Directory) write() {
 	var next *task
-	group := make([]*task, 0, store.MaxBatch)
+	group := make([]*task, 0, store.MaxPuts)
 	for {
 		if next == nil {
 			select {
@@ -118,7 +89,7 @@ func (d *Directory) write() {
 			next = nil
 			continue
 		}
-		for taken := 0; next != nil && next.chore == nil && taken < store.MaxBatch; taken++ {
+		for taken, bytes := 0, 0; next != nil && next.chore == nil && taken < store.MaxPuts && bytes < store.MaxBatchBytes; taken++ {
 			if next.verified != nil {
 				if taken >= groupTarget && !closed(next.verified) {
 					break
@@ -129,6 +100,7 @@ func (d *Directory) write() {
 			}
 			if !next.forged {
 				group = append(group, next)
+				bytes += len(next.record.Payload)
 			}
 			select {
 			case next = <-d.tasks:
@@ -174,25 +146,20 @@ func (d *Directory) run(group []*task) {
 	}
 }
 
-// decideAndCommit returns the time at which the group took effect.
+// decideAndCommit returns the time at which the group took effect. After an
+// error, memory is as it was.
 func (d *Directory) decideAndCommit(group []*task) (now int64, err error) {
-	// A commit that failed may be on disk all the same. Writing it again is the
-	// one way to know, so nothing else is decided until that works.
-	if d.flight != nil {
-		if _, err := d.commit(d.flight); err != nil {
-			return 0, err
-		}
-	}
 	if group[0].chore == nil {
 		if err := d.store.Room(); err != nil {
+			d.mu.Lock()
+			defer d.mu.Unlock()
 			d.setFault(err)
 			return 0, err
 		}
 	}
 
 	d.mu.Lock()
-	b := &batch{now: d.clock.now()}
-	b.era, _ = d.clock.era()
+	b := d.newBatch()
 	for _, t := range group {
 		if t.chore != nil {
 			t.chore(b)
@@ -200,112 +167,78 @@ func (d *Directory) decideAndCommit(group []*task) (now int64, err error) {
 			d.judge(b, t)
 		}
 	}
-	if b.marks == nil && b.era != d.marks.era && len(d.marks.cursors) > 0 {
-		b.setBookmarks(nil) // Void ones must not outlive the record of the later clock.
-	}
-	b.uses = d.index.uses
-	if len(b.added) > 0 || len(b.removed) > 0 || b.meta != nil {
-		d.flight = b
-	}
-	d.mu.Unlock()
-
-	if d.flight == nil {
+	if b.empty() {
+		defer d.mu.Unlock()
+		d.apply(b)
+		if group[0].chore != nil {
+			d.renewView()
+		}
 		return b.now, nil
 	}
+	d.flight = b
+	d.mu.Unlock()
 	return d.commit(b)
 }
 
 // judge is the second step of PUB-19.
 func (d *Directory) judge(b *batch, t *task) {
-	r := &t.record
-	if !d.rules.visible(b.now, r.Timestamp) {
-		t.result = d.rules.badTimestamp(b.now, r.Timestamp)
+	if !d.rules.visible(b.now, t.record.Timestamp) {
+		t.result = d.rules.badTimestamp(b.now, t.record.Timestamp)
 		return
 	}
-	result, displaced, why := d.rules.decide(b.now, &d.index, t)
-	if t.result = result; result.Status != wire.Stored {
+	result, displaced, why := d.rules.decide(b.now, &b.overlay, t)
+	t.result = result
+	if result.Status != wire.Stored {
 		return
 	}
 	if displaced != nil {
-		d.remove(b, displaced, why)
+		b.drop(displaced, why)
 	}
-	e := &entry{Header: store.Header{
-		Position:  d.feed.head + uint64(len(b.added)) + 1,
-		Author:    r.Author,
-		Timestamp: r.Timestamp,
-		Digest:    t.digest,
-		Size:      len(r.Payload),
-	}}
-	d.index.add(e)
-	b.added = append(b.added, e)
-	b.puts = append(b.puts, store.Put{Header: e.Header, Payload: r.Payload, Signature: r.Signature})
+	b.put(t)
 }
 
-func (d *Directory) remove(b *batch, e *entry, why cause) {
-	d.index.remove(e)
-	b.removed = append(b.removed, removal{e, why})
-}
+// reclaimBytes is how much is stored before the reclaimer is woken early, so
+// that garbage does not grow with the speed of a flood.
+const reclaimBytes = 4 << 20
 
 // commit syncs b, and then shows it to readers. It returns the time of that.
 func (d *Directory) commit(b *batch) (now int64, err error) {
 	began := time.Now()
-	if err := d.store.Commit(b.changes(d.feed.head)); err != nil {
-		b.ownPayloads()
+	err = d.store.Commit(b.changes())
+	took := time.Since(began)
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.flight, d.commitFailed = nil, err != nil
+	defer d.wake()
+	if err != nil {
 		d.setFault(err)
 		return 0, err
 	}
-	d.totals.committed(time.Since(began), b.removed)
-	d.viewPinsGarbage = len(b.removed) > 0
-	next := d.newView()
-
-	d.mu.Lock()
-	now = d.clock.now()
-	d.land(b)
-	if d.view != nil {
-		d.view, next = next, d.view
-	}
+	d.apply(b)
+	d.renewView()
+	d.totals.committed(took, b.removed)
 	if len(b.added) > 0 { // There was room, too.
-		d.setFaultLocked(nil)
+		d.setFault(nil)
 	}
-	d.wake()
-	d.mu.Unlock()
-	next.release()
-	return now, nil
-}
-
-// land makes a synced batch part of the feed.
-func (d *Directory) land(b *batch) {
-	overtaken := d.index.uses != b.uses
 	for _, e := range b.added {
-		d.feed.add(e)
-		if overtaken { // A get that ran during the commit came before this use.
-			d.index.use(e)
+		d.unreclaimed += e.Size
+	}
+	if d.unreclaimed >= reclaimBytes || len(b.scrub) > 0 {
+		d.unreclaimed = 0
+		select {
+		case d.reclaimSoon <- struct{}{}:
+		default:
 		}
 	}
-	for _, r := range b.removed {
-		d.feed.remove(r.entry)
-	}
-	if b.marks != nil {
-		d.marks = *b.marks
-	}
-	d.flight = nil
+	return d.clock.now(), nil
 }
 
-// changes returns what the store is to write, given the feed's head before b.
-func (b *batch) changes(head uint64) store.Batch {
-	c := store.Batch{Puts: b.puts, Meta: map[string][]byte{}, Deletes: make([]store.Header, len(b.removed))}
-	for i, r := range b.removed {
-		c.Deletes[i] = r.Header
-	}
-	maps.Copy(c.Meta, b.meta)
-	c.Meta[metaProgress] = progress{head + uint64(len(b.added)), b.now}.encode()
-	return c
-}
-
-// ownPayloads copies the payloads of a batch that outlives its callers.
-func (b *batch) ownPayloads() {
-	for i := range b.puts {
-		b.puts[i].Payload = append([]byte{}, b.puts[i].Payload...)
+// renewView has readers use the store as it is now. The caller holds d.mu.
+func (d *Directory) renewView() {
+	if old := d.view; old != nil {
+		d.view = d.newView()
+		old.release()
 	}
 }
 
@@ -316,17 +249,8 @@ func (d *Directory) wake() {
 	d.lobby.wake()
 }
 
+// setFault logs a change of whether records can be stored. The caller holds d.mu.
 func (d *Directory) setFault(err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.setFaultLocked(err)
-	if d.flight != nil {
-		d.flight.failed = true
-		d.wake()
-	}
-}
-
-func (d *Directory) setFaultLocked(err error) {
 	if err != nil && d.fault == nil {
 		d.options.Logger.Error("records cannot be stored; reads go on", "error", err)
 	} else if err == nil && d.fault != nil {

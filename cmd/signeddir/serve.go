@@ -23,6 +23,7 @@ type serveFlags struct {
 	config, data, listen string
 	tlsCert, tlsKey      string
 	peers                []string
+	allowDeletion        allowDeletion
 }
 
 func serveCommand() *cobra.Command {
@@ -47,6 +48,7 @@ default settings. With --config the file decides, so it must say
 	flags.StringArrayVar(&f.peers, "peer", nil, "base `URL` of a relay to follow (repeatable; replaces the config's peers)")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve TLS with the certificate chain in this PEM `FILE`")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
+	f.allowDeletion.register(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	_ = cmd.MarkFlagFilename("config", "json")
 	_ = cmd.MarkFlagDirname("data")
@@ -92,7 +94,7 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
-	d, err := impl.Open(f.data, c.Settings, impl.WithLogger(log),
+	d, err := f.allowDeletion.open(f.data, c.Settings, impl.WithLogger(log),
 		impl.WithMaxPageBytes(c.Limits.MaxPageBytes), impl.WithMaxSources(c.Limits.MaxSources))
 	if err != nil {
 		return err

@@ -44,8 +44,11 @@ func (d *disk) Commit(b store.Batch) error {
 	defer d.syncing.Store(false)
 	mode := d.Mode.Load()
 	time.Sleep(d.latency / 2)
-	if mode != DiskFailsAndLoses {
+	switch mode {
+	case DiskWorks:
 		_ = d.Store.Commit(b)
+	case DiskFailsAndKeeps:
+		d.Doubt(b)
 	}
 	time.Sleep(d.latency / 2)
 	if mode != DiskWorks {

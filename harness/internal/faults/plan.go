@@ -23,18 +23,10 @@ type Plan struct {
 	Crash        bool // restart at the first error, rather than just try again
 }
 
-func ModesOf(call string) []Mode {
-	if call == "Commit" {
-		return []Mode{Lost, Unsynced, Persisted}
-	}
-	return []Mode{Lost, Persisted}
-}
-
 // A run takes a directory and the model through the workload together.
 type run struct {
 	t        *testing.T
 	plan     Plan
-	folder   string // empty in memory
 	settings wire.Settings
 	clock    *rig.Clock
 	store    *Store
@@ -47,18 +39,15 @@ type run struct {
 }
 
 // RunPlan returns the names of the calls that the store got.
-func RunPlan(t *testing.T, badger bool, plan Plan) []string {
+func RunPlan(t *testing.T, plan Plan) []string {
 	r := &run{t: t, plan: plan, settings: rig.Unlimited(), clock: rig.NewClock(), bookmark: wire.Start}
 	r.settings.MaxEntriesPerAuthor, r.settings.MaxTotalEntries, r.settings.TTLSeconds = 2, 4, 50
 	r.model = model.New(rig.ModelSettings(r.settings))
-	if badger {
-		r.folder = t.TempDir()
-	}
 	r.store = NewStore(nil)
 	r.start()
 	defer func() { r.stop() }()
 
-	long := string(make([]byte, 2000)) // Badger keeps long values elsewhere.
+	long := string(make([]byte, 2000))
 	r.write(rig.Signed(0, rig.T0-9, "first"), false)
 	r.write(rig.Signed(0, rig.T0-9, "first"), false) // PUB-7
 	r.write(rig.Signed(0, rig.T0-5, long), false)
@@ -110,9 +99,8 @@ func (r *run) start() {
 	open := func(o *tuning.Options) {
 		o.OpenStore = func(string, *slog.Logger) (store.Store, error) {
 			synced := r.store.PowerCut()
-			if r.store = NewStore(synced.Clone()); r.folder != "" {
-				r.store.Store = OpenBadger(r.t, r.folder)
-			}
+			_, _ = synced.Load(func(store.Header) {}) // It finds a commit that was in doubt.
+			r.store = NewStore(synced.Clone())
 			r.store.Synced, r.store.Mode = synced, r.mode
 			return r.store, nil
 		}

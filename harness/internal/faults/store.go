@@ -19,8 +19,7 @@ type Mode string
 const (
 	None      Mode = ""
 	Lost      Mode = "lost"      // It fails, and does nothing.
-	Unsynced  Mode = "unsynced"  // It fails, but works until the power is cut.
-	Persisted Mode = "persisted" // It works, but is reported as failed.
+	Persisted Mode = "persisted" // It is reported as failed, but a restart finds what it did.
 )
 
 var errInjected = errors.New("injected fault")
@@ -31,7 +30,7 @@ type Store struct {
 	store.Store
 	// Mode is asked at the start of each call, by the method's name.
 	Mode func(call string) Mode
-	// Syncing runs in each commit, when the batch is written but not yet synced.
+	// Syncing runs in each commit that is to succeed, when the batch is written but not yet synced.
 	Syncing func(store.Batch)
 
 	Synced *memstore.Store
@@ -102,12 +101,14 @@ func (s *Store) Reclaim() (more bool, err error) {
 
 func (s *Store) Commit(b store.Batch) error {
 	return s.call("Commit", func(mode Mode) error {
+		if mode == Persisted {
+			s.Synced.Doubt(b)
+			return nil
+		}
 		if err := s.Store.Commit(b); err != nil {
 			return err
 		}
-		if s.Syncing(b); mode == Unsynced {
-			return nil
-		}
+		s.Syncing(b)
 		return s.Synced.Commit(b)
 	})
 }
@@ -132,10 +133,10 @@ type snapshot struct {
 	released atomic.Bool
 }
 
-func (v *snapshot) Read(h store.Header) (r wire.Record, err error) {
+func (v *snapshot) Read(headers []store.Header, space *[]byte) (r []wire.Record, err error) {
 	v.s.require(!v.released.Load(), "a snapshot was read after its release")
 	err = v.s.call("Read", func(Mode) error {
-		r, err = v.Snapshot.Read(h)
+		r, err = v.Snapshot.Read(headers, space)
 		return err
 	})
 	return r, err
@@ -147,7 +148,7 @@ func (v *snapshot) Release() {
 	v.s.snapshots.Add(-1)
 }
 
-func OpenBadger(t rig.Tester, dir string) store.Store {
+func OpenOnDisk(t rig.Tester, dir string) store.Store {
 	t.Helper()
 	st, err := store.Open(dir, rig.Quiet)
 	if err != nil {

@@ -23,7 +23,7 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-type Options struct{ Network, Badger bool }
+type Options struct{ Network, OnDisk bool }
 
 // Run checks concurrent histories (G-6) and their subscriptions (G-7).
 // The seed fixes the settings and the clients' dice, but not the schedule.
@@ -94,8 +94,8 @@ func newHistory(t *testing.T, seed uint64, o Options) *history {
 	s.PublishRatePerMinute = Pick[int64](dice, 3, 6, 1000, 1000)
 
 	var inner store.Store = memstore.New()
-	if o.Badger {
-		inner = faults.OpenBadger(t, t.TempDir())
+	if o.OnDisk {
+		inner = faults.OpenOnDisk(t, t.TempDir())
 	}
 	st := faults.NewStore(inner)
 	st.Mode = func(call string) faults.Mode {

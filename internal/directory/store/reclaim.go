@@ -1,176 +1,191 @@
 package store
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"math"
+	"slices"
+	"time"
 
-	"github.com/dgraph-io/badger/v4"
+	"github.com/signeddir/signeddir/internal/directory/disk"
 )
 
-// usage estimates, in bytes, what the store holds and wastes.
-type usage struct {
-	live      int64
-	garbage   int64                          // deleted since the tables were last merged
-	unflushed struct{ tables, values int64 } // deleted from each since the last flush
-	busy      bool                           // a record was written since the last Reclaim
+// Reclaim implements [Store]. A step removes the segments that have no live
+// record, unread, or else replaces a few neighbours by one checkpoint.
+func (s *files) Reclaim() (worked bool, err error) {
+	s.closeRetired()
+	if s.unsure.Load() != nil { // The first commit comes first.
+		return false, nil
+	}
+	short := errors.Is(s.Room(), ErrNoSpace)
+
+	s.mu.Lock()
+	var run []*segment
+	err = s.tendJournal()
+	if err == nil {
+		worked, err = s.dropDead()
+	}
+	if err == nil && !worked {
+		run = s.choose(short)
+		err = s.removeLitter()
+	}
+	s.mu.Unlock()
+	if run == nil {
+		return worked, err
+	}
+
+	damaged, err := s.rewrite(run)
+	if err == nil && damaged != nil {
+		return true, &DamageError{damaged}
+	}
+	return err == nil, err
 }
 
-// inherited is the usage at a start. How much garbage the last run left is not
-// known, so it is worth a merge if room is short. Garbage in value logs is also
-// worth a flush at once, or short runs would pile it up.
-func inherited(hasValues bool) usage {
-	u := usage{garbage: 1}
-	if hasValues {
-		u.unflushed.values = math.MaxInt64 / 2
+// tendJournal seals the journal if it has to be rewritten. Once it is quiet, it
+// appends an empty commit, which shows a later start that the last was finished.
+func (s *files) tendJournal() error {
+	g := s.journal
+	quiet := !s.lastUsed.IsZero() && time.Since(s.lastUsed) >= s.Settle/10
+	switch {
+	case g == nil:
+	case g.urgent > 0, quiet && g.garbage() > max(g.liveBytes, s.SegmentBytes/4):
+		s.seal()
+	case quiet:
+		s.lastUsed = time.Time{}
+		return s.append(Batch{})
 	}
-	return u
+	return s.save()
 }
 
-func footprint(h Header) int64 { return int64(keySize + h.valueSize()) }
-
-func (u *usage) count(b Batch) {
-	for i := range b.Puts {
-		u.live += footprint(b.Puts[i].Header)
-		u.busy = true
+func (s *files) dropDead() (dropped bool, err error) {
+	var dead []*segment
+	s.sealed = slices.DeleteFunc(s.sealed, func(g *segment) bool {
+		if g.liveBytes == 0 {
+			dead = append(dead, g)
+		}
+		return g.liveBytes == 0
+	})
+	if dead == nil {
+		return false, nil
 	}
-	for _, h := range b.Deletes {
-		u.live -= footprint(h)
-		u.garbage += footprint(h)
-		if h.valueSize() >= valueThreshold {
-			u.unflushed.values += footprint(h)
-		} else {
-			u.unflushed.tables += footprint(h)
+	return true, s.retire(dead)
+}
+
+// retire removes the files of segments that have left s.sealed.
+func (s *files) retire(old []*segment) error {
+	var closing []disk.File
+	for _, g := range old {
+		s.unlisted, closing = append(s.unlisted, g.name()), append(closing, g.file)
+	}
+	var journal part
+	if s.journal != nil {
+		journal = s.journal.part
+	}
+	s.show(s.sealed, journal, closing...)
+	s.stale = true
+	return s.save()
+}
+
+// choose returns the neighbours that most need to be rewritten, or nil.
+func (s *files) choose(short bool) []*segment {
+	i := s.neediest(short)
+	if i < 0 {
+		return nil
+	}
+	from, to, size := i, i+1, s.sealed[i].liveBytes
+	joins := func(j int) bool {
+		if j < 0 || j >= len(s.sealed) || !s.sealed[i].failedAt.IsZero() || !s.sealed[j].failedAt.IsZero() {
+			return false
+		}
+		return size+s.sealed[j].liveBytes <= s.SegmentBytes
+	}
+	for ; joins(to); to++ {
+		size += s.sealed[to].liveBytes
+	}
+	for ; joins(from - 1); from-- {
+		size += s.sealed[from-1].liveBytes
+	}
+	return slices.Clone(s.sealed[from:to])
+}
+
+// neediest returns the number of a sealed segment to rewrite, or -1. Its rules
+// keep the garbage under half the live bytes and a segment, and the segments at
+// least a quarter full on average.
+func (s *files) neediest(short bool) int {
+	urgent, settled, small, dirtiest := -1, -1, -1, -1
+	var live, garbage int64
+	var dirt float64
+	for i, g := range s.sealed {
+		live, garbage = live+int64(g.liveBytes), garbage+int64(g.garbage())
+		if time.Since(g.failedAt) < s.Settle { // A bad sector must not hold up the rest.
+			continue
+		}
+		if share := float64(g.garbage()) / float64(g.Size); share > dirt {
+			dirtiest, dirt = i, share
+		}
+		switch {
+		case g.urgent > 0:
+			urgent = i
+		case !g.Table && time.Since(g.sealedAt) >= s.Settle:
+			settled = i
+		case i > 0 && g.Table && s.sealed[i-1].Table && g.failedAt.IsZero() && s.sealed[i-1].failedAt.IsZero() &&
+			g.liveBytes+s.sealed[i-1].liveBytes <= s.SegmentBytes/2:
+			small = i
 		}
 	}
+	switch {
+	case urgent >= 0:
+		return urgent
+	case garbage > live/2+int64(s.SegmentBytes) && dirt > 0.25, short && dirt > 0.125:
+		return dirtiest
+	case settled >= 0:
+		return settled
+	}
+	return small
 }
 
-func (s *badgerStore) Reclaim() (more bool, err error) {
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
-	if err := s.compact(); err != nil {
-		return false, err
-	}
+// rewrite replaces sealed neighbours by a checkpoint of their live records, and
+// returns the positions of those that were damaged. Commits go on meanwhile.
+func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
 	s.mu.Lock()
-	err = s.broken // The collector writes without going through s.write.
-	s.mu.Unlock()
-	if err := cmp.Or(err, s.need(roomForCollector)); err != nil {
-		return false, err
-	}
-	return s.collect()
-}
-
-// compact works around the way badger finds garbage: only when a compaction
-// meets the deletion, which first has to leave the memtable. A memtable of
-// deletions can stand for hundreds of megabytes, and an idle store never fills
-// one. The caller holds s.reclaiming.
-func (s *badgerStore) compact() error {
-	if err := s.need(roomForAny); errors.Is(err, ErrNoSpace) {
-		return s.squeeze()
-	} else if err != nil {
-		return err
-	}
-	short := s.need(roomForRecords) != nil
-	overdue := s.cramped && s.db.Levels()[0].NumTables >= tablesPerCompaction
-
-	s.mu.Lock()
-	u := &s.usage
-	merge := overdue || !u.busy && (u.garbage >= max(mib, u.live/10) || short && u.garbage > 0)
-	flush := merge || u.unflushed.values >= max(valueLogBytes/2, u.live/2)
-	u.busy = false
-	s.mu.Unlock()
-
-	var steps []func() error
-	if merge { // First, since reads go on beside it, and it leaves the flush little to do.
-		steps = append(steps, s.merge)
-	}
-	if flush {
-		steps = append(steps, s.flush)
-	}
-	if merge && short { // The memtable's few deletions now matter too.
-		steps = append(steps, s.merge)
-	}
-	for _, step := range steps {
-		if err := s.need(roomForAny); err != nil { // Another program may have taken it.
-			return err
-		}
-		if err := step(); err != nil {
-			return err
+	made := &segment{listing: listing{ID: s.newID()}}
+	sources, size := make([]source, len(run)), 0
+	for i, g := range run {
+		sources[i], size = source{segment: g, urgentThen: g.urgent}, size+g.liveBytes
+		for _, at := range g.slots {
+			if g.Live.has(at.ordinal) {
+				sources[i].wanted = append(sources[i].wanted, place{g.file, at})
+			}
 		}
 	}
-	return nil
-}
-
-// merge compacts all the tables into one level.
-func (s *badgerStore) merge() error {
-	m := newMerger()
-	defer close(m.done)
-	s.mu.Lock()
-	s.merger, s.usage.garbage = m, 0
 	s.mu.Unlock()
-	return s.db.Flatten(1)
-}
 
-// A merger is the last merge of all the tables. Badger merges until no new table
-// turns up, which in a flood is never, and ever more slowly. So a trickle of
-// commits goes on beside it, and a flood waits.
-type merger struct {
-	allowance int64 // bytes that may still be committed before it is done
-	done      chan struct{}
-}
+	data, damaged, err := buildTable(sources, size)
+	if data != nil {
+		err = writeTable(s.folder, made, data)
+	}
 
-func newMerger() *merger { return &merger{allowance: memtableBytes, done: make(chan struct{})} }
-
-// admit returns once b may be committed. The caller holds s.mu.
-func (m *merger) admit(b Batch) {
-	if m == nil {
-		return
-	}
-	m.allowance -= int64(keySize * (1 + len(b.Deletes)))
-	for i := range b.Puts {
-		m.allowance -= min(footprint(b.Puts[i].Header), keySize+valueThreshold)
-	}
-	if m.allowance < 0 {
-		<-m.done
-	}
-}
-
-// flushForRoom flushes if that is likely to shrink the tables, or waits for a
-// flush that has begun.
-func (s *badgerStore) flushForRoom() {
-	s.mu.Lock()
-	worthIt := s.usage.unflushed.tables >= mib
-	s.mu.Unlock()
-	if !worthIt { // A refusal then does not wait for a merge.
-		return
-	}
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
-	if s.need(roomForAny) == nil {
-		_ = s.flush() // If it matters, the next write reports it.
-	}
-}
-
-// flush pushes out the memtable, and compacts the new tables. Badger has no call
-// for that, but does it in order to drop a prefix. The two keys sort on both
-// sides of the records, so the compaction takes in the tables between. If a
-// crash leaves the first behind, it is a named value that nobody reads.
-//
-// Reads and writes wait meanwhile. The caller holds s.reclaiming.
-func (s *badgerStore) flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.usage.unflushed.tables, s.usage.unflushed.values = 0, 0
-	first, last := append([]byte{metaPrefix}, "-flush"...), []byte{recordPrefix + 1}
-	if err := s.write(func(txn *badger.Txn) error {
-		return errors.Join(txn.Set(first, seal(nil)), txn.Delete(last))
-	}); err != nil {
-		return err
+	if unreadable, ok := errors.AsType[errUnreadable](err); ok {
+		unreadable.segment.failedAt = time.Now()
+		return nil, unreadable.error
+	} else if err != nil {
+		s.litter = append(s.litter, made.name())
+		_ = s.removeLitter()
+		return nil, err
 	}
-	if err := s.db.DropPrefix(first); err != nil {
-		// Badger has lost count of its memtables, and would end the process at the next.
-		s.broken = fmt.Errorf("the store takes no more writes until it is opened again: %w", err)
+	for _, at := range made.slots {
+		if g, was := s.find(at.position); !g.Live.has(was.ordinal) { // It was deleted meanwhile.
+			made.kill(at)
+		}
 	}
-	return s.broken
+	for _, from := range sources {
+		made.urgent += from.urgent - from.urgentThen
+	}
+	i := slices.Index(s.sealed, run[0])
+	s.sealed = slices.Delete(s.sealed, i, i+len(run))
+	if data != nil {
+		s.sealed, s.newNames = slices.Insert(s.sealed, i, made), true
+	}
+	s.unsure.CompareAndSwap(run[0], nil)
+	return damaged, s.retire(run)
 }

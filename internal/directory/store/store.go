@@ -1,13 +1,26 @@
 // Package store keeps a directory's records on disk. It decides nothing.
 //
-// [Open] returns the badger store. [Store] is an interface so that tests can
-// put faults and power cuts underneath the real directory.
+// A data folder has three kinds of file, besides FORMAT and LOCK:
+//
+//   - A journal takes commits, each with one write and one sync (journal.go).
+//     It is sealed when it is full, or when anything fails on it.
+//   - A checkpoint is a badger table with the live records of a few sealed
+//     files, which it replaces (checkpoint.go). It is written once.
+//   - MANIFEST lists those files, and which of their records are live
+//     (manifest.go). It is replaced whole.
+//
+// Journals and checkpoints are both called segments. Each has a range of feed
+// positions of its own, and a bounded size. A segment is removed only once a
+// synced manifest no longer lists it, so no failure of upkeep can lose a record.
+//
+// [Store] is an interface so that tests can run a directory in memory.
 package store
 
 import (
 	"errors"
+	"fmt"
 
-	"github.com/signeddir/signeddir/internal/directory/arena"
+	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -18,7 +31,8 @@ type Header struct {
 	Author    wire.PublicKey
 	Timestamp int64
 	Digest    wire.Digest
-	Size      int // of the payload
+	Size      int    // of the payload
+	Charge    uint64 // names the network that the record is charged to; 0 is none
 }
 
 // A Put is a record to write under its header.
@@ -28,61 +42,85 @@ type Put struct {
 	Signature [64]byte
 }
 
-// A Batch is written as a whole or not at all, and writing it twice is the same
-// as writing it once. Deletes apply after Puts.
+// A Batch is written as a whole or not at all. Its Puts have rising positions,
+// above any that was committed before. Deletes apply after Puts, and may name
+// records that are already gone.
 type Batch struct {
 	Puts    []Put
 	Deletes []Header
 	Meta    map[string][]byte // small named values to set
+
+	// Scrub names authors whose deleted records, those of this batch and all
+	// earlier ones, the next calls of Reclaim must remove from the disk. The
+	// request does not outlast a restart.
+	Scrub []wire.PublicKey
 }
 
-// MaxBatch is the most Puts, and the most Deletes, that a Batch may have.
-const MaxBatch = 256
+// The bounds of a Batch. Its last Put may take the payloads past MaxBatchBytes.
+const (
+	MaxPuts       = 256
+	MaxDeletes    = 4096
+	MaxBatchBytes = 2 << 20
+)
 
 // Contents is what Load finds besides records.
 type Contents struct {
-	Meta    map[string][]byte
-	Damaged int // keys, named values and journals that failed their checksum, and were left out
+	Meta   map[string][]byte
+	Damage []Damage
 }
 
-// A Store is used by one writer. Room, Reclaim and snapshots may be used beside it.
-type Store interface {
-	// Load gives each header to the function, in order of position.
+// Damage is something in a file that is not as it was written.
+type Damage struct {
+	File, What string
+	Records    int // how many were lost to it
+}
+
+// A Reader is a store that is only read.
+type Reader interface {
+	// Load gives each header to the function, in order of position. It is called
+	// once, and first.
 	Load(each func(Header)) (Contents, error)
-	// Room returns [ErrNoSpace] if records should not be added now.
-	Room() error
-	// Commit returns nil only once the batch is synced. After an error the
-	// batch may or may not be there, now or after a restart.
-	Commit(Batch) error
 	// Snapshot returns the records as they are now; later commits do not
-	// change it.
+	// change it. It is never called during a Commit.
 	Snapshot() Snapshot
-	// Reclaim gives the space of deleted records back to the file system, in a
-	// step of bounded size, and reports whether there may be more to do.
-	Reclaim() (more bool, err error)
 	// Close is called last, once every snapshot is released.
 	Close() error
 }
 
+// A Store has one writer. Room, Reclaim and snapshots may be used beside it.
+type Store interface {
+	Reader
+	// Room returns why records should not be added now, such as [ErrNoSpace].
+	Room() error
+	// Commit returns nil only once the batch is synced. After an error, go on as
+	// though the batch had not been given. A restart may still find it, whole,
+	// unless a later Commit has succeeded.
+	Commit(Batch) error
+	// Reclaim does a bounded step of upkeep, and reports whether it did any. It
+	// has one caller. Earlier snapshots keep the space that it frees in use. If
+	// it meets damage, it finishes the step and returns a [*DamageError].
+	Reclaim() (worked bool, err error)
+}
+
 // A Snapshot is safe for concurrent use until it is released.
 type Snapshot interface {
-	// Read returns the record, which the caller owns, or [ErrDamaged].
-	Read(Header) (wire.Record, error)
+	// Read returns the records of the headers, or a [*DamageError] if any is
+	// damaged. The payloads are in *space, which Read grows as needed, or if
+	// space is nil in memory that the caller then owns.
+	Read(headers []Header, space *[]byte) ([]wire.Record, error)
 	Release()
 }
 
-// A Scanner is a Snapshot that has a quicker way to read neighbours in the feed.
-type Scanner interface {
-	// Scan returns a Snapshot for one goroutine, which reads by rising position
-	// from first, and releases it before the Scanner. Its payloads are in
-	// space, as far as that has room.
-	Scan(first Header, space *arena.Arena) Snapshot
+// A DamageError names records that are lost, since they failed their checksums.
+type DamageError struct{ Positions []uint64 }
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%d stored records are damaged", len(e.Positions))
 }
 
 // Errors that package impl passes on to its callers.
 var (
-	ErrDamaged = errors.New("the stored record is damaged")
-	ErrNoSpace = errors.New("the disk is nearly full")
-	ErrLocked  = errors.New("another process is using it")
+	ErrNoSpace = disk.ErrNoSpace
+	ErrLocked  = disk.ErrLocked
 	ErrFormat  = errors.New("its format is not one that this release can read")
 )

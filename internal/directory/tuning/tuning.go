@@ -13,10 +13,11 @@ import (
 
 // Options come to an impl.Option with their defaults filled in.
 type Options struct {
-	Clock        func() time.Time
-	Logger       *slog.Logger
-	MaxSources   int64
-	MaxPageBytes int64
+	Clock         func() time.Time
+	Logger        *slog.Logger
+	MaxSources    int64
+	MaxPageBytes  int64
+	AllowDeletion bool
 
 	// OpenStore is store.Open. Replace it for a store in memory, or wrap it for
 	// one that fails.
@@ -24,8 +25,11 @@ type Options struct {
 	// Verify is wire.Verify. Wrap it to count signature checks.
 	Verify func(wire.PublicKey, wire.Digest, [64]byte) bool
 	// SweepInterval is the time between rounds of background work: sweeping,
-	// retrying a failed commit, and reclaiming space. Zero turns them off.
+	// probing a store that failed, and reclaiming space. Zero turns them off.
 	SweepInterval time.Duration
+	// ClockPatience is how long a jump of the clock must last before records are
+	// deleted by the new time. With zero, that is at once.
+	ClockPatience time.Duration
 }
 
 // Store is an option that uses s in place of the data folder.
@@ -35,5 +39,6 @@ func Store(s store.Store) func(*Options) {
 	}
 }
 
-// ManualSweep is an option that turns background work off.
-func ManualSweep(o *Options) { o.SweepInterval = 0 }
+// ManualSweep is an option for a directory that must do just what the model
+// does: it has no background work, and a start deletes all that RUN-3 lets it.
+func ManualSweep(o *Options) { o.SweepInterval, o.ClockPatience, o.AllowDeletion = 0, 0, true }

@@ -5,6 +5,7 @@ package memstore
 import (
 	"bytes"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/tidwall/btree"
@@ -18,6 +19,7 @@ type Store struct {
 	mu      sync.Mutex
 	records *btree.Map[uint64, store.Put]
 	meta    map[string][]byte
+	doubt   *store.Batch // failed, and yet found by the next Load
 }
 
 // New returns an empty store.
@@ -29,11 +31,14 @@ func New() *Store {
 func (s *Store) Clone() *Store {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return &Store{records: s.records.Copy(), meta: maps.Clone(s.meta)}
+	return &Store{records: s.records.Copy(), meta: maps.Clone(s.meta), doubt: s.doubt}
 }
 
 // Load implements [store.Store].
 func (s *Store) Load(each func(store.Header)) (store.Contents, error) {
+	if doubt := s.Clone().doubt; doubt != nil {
+		_ = s.Commit(*doubt)
+	}
 	c := s.Clone()
 	c.records.Scan(func(_ uint64, p store.Put) bool {
 		each(p.Header)
@@ -44,11 +49,12 @@ func (s *Store) Load(each func(store.Header)) (store.Contents, error) {
 
 // Commit implements [store.Store].
 func (s *Store) Commit(b store.Batch) error {
-	if len(b.Puts) > store.MaxBatch || len(b.Deletes) > store.MaxBatch {
+	if len(b.Puts) > store.MaxPuts || len(b.Deletes) > store.MaxDeletes {
 		panic("memstore: the batch is too big for the real store")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.doubt = nil
 	for _, p := range b.Puts {
 		p.Payload = bytes.Clone(p.Payload)
 		s.records.Set(p.Position, p)
@@ -58,6 +64,18 @@ func (s *Store) Commit(b store.Batch) error {
 	}
 	maps.Copy(s.meta, b.Meta)
 	return nil
+}
+
+// Doubt is a commit that fails after it has reached the disk. A restart finds it,
+// unless another commit comes first.
+func (s *Store) Doubt(b store.Batch) {
+	b.Puts = slices.Clone(b.Puts)
+	for i := range b.Puts {
+		b.Puts[i].Payload = bytes.Clone(b.Puts[i].Payload)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doubt = &b
 }
 
 // Snapshot implements [store.Store].
@@ -76,10 +94,13 @@ type snapshot struct{ records *btree.Map[uint64, store.Put] }
 
 func (s snapshot) Release() {}
 
-func (s snapshot) Read(h store.Header) (wire.Record, error) {
-	p, ok := s.records.Get(h.Position)
-	if !ok || p.Header != h {
-		return wire.Record{}, store.ErrDamaged
+func (s snapshot) Read(headers []store.Header, _ *[]byte) (records []wire.Record, err error) {
+	for _, h := range headers {
+		p, ok := s.records.Get(h.Position)
+		if !ok || p.Header != h {
+			return nil, &store.DamageError{Positions: []uint64{h.Position}}
+		}
+		records = append(records, wire.Record{Author: h.Author, Timestamp: h.Timestamp, Payload: append([]byte{}, p.Payload...), Signature: p.Signature})
 	}
-	return wire.Record{Author: h.Author, Timestamp: h.Timestamp, Payload: append([]byte{}, p.Payload...), Signature: p.Signature}, nil
+	return records, nil
 }

@@ -19,29 +19,22 @@ func init() {
 		},
 		{
 			"commit-error-ignored", "G-5", "impl/writer.go",
-			"b.changes(d.feed.head)); err != nil",
-			"b.changes(d.feed.head)); err != nil && len(b.added) == 0",
+			"took := time.Since(began)",
+			"took := time.Since(began); if len(b.added) > 0 { err = nil }",
 			catcher{test: "TestFaultAtEveryStoreCall"},
 		},
 		{
-			"failed-commit-not-retried", "PUB-16", "impl/writer.go",
-			"if d.flight != nil {\n\t\tif _, err",
-			"if d.flight != nil && group[0].chore != nil {\n\t\tif _, err",
+			"applied-before-sync", "PUB-15", "impl/writer.go",
+			"d.flight = b\n",
+			"d.flight = b; if len(b.added) > 0 { d.feed.add(b.added[0]) }\n",
 			catcher{test: "TestFaultAtEveryStoreCall"},
 		},
 		{"bookmark-not-synced", "REP-6", "impl/bookmark.go", "b.setMeta(metaPeers, cursors)", "", catcher{test: "TestFaultAtEveryStoreCall"}},
-		{"read-error-is-damage", "LIM-4", "impl/view.go", "errors.Is(err, store.ErrDamaged)", "err != nil", catcher{test: "TestFaultAtEveryStoreCall"}},
+		{"read-error-is-damage", "LIM-4", "impl/view.go", "return nil, unavailable(err)", "d.quarantine([]uint64{entries[0].Position}); return nil, errAgain", catcher{test: "TestFaultAtEveryStoreCall"}},
 		{"restore-judged-by-position", "FEED-4", "impl/cursor.go", "seen > head", "position > head", catcher{test: "TestTraceRestore"}},
 
 		// Concurrency.
-		{"get-does-not-wait", "G-6", "impl/read.go", "case r.why != capacity:", "case true:", catcher{test: "TestFaultGetWaitsForItsEviction"}},
-		{"use-order-not-repaired", "G-6", "impl/writer.go", "if overtaken {", "if overtaken && false {", catcher{test: "TestLinearizableInProcess"}},
-		{
-			"get-misses-leaving", "G-6", "impl/read.go",
-			"case r.Author != author ||",
-			"case r.why == superseded || r.Author != author ||",
-			catcher{test: "TestLinearizableInProcess"},
-		},
+		{"get-does-not-wait", "G-6", "impl/read.go", "if d.flight != nil &&", "if false &&", catcher{test: "TestFaultGetWaitsForItsEviction"}},
 		{
 			"no-expiry-at-landing", "PUB-19", "impl/writer.go",
 			"t.chore == nil && d.rules.expired(now, t.record.Timestamp)",

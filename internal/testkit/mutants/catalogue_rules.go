@@ -58,7 +58,7 @@ func init() {
 		{"attempts-outlive-a-step-back", "RATE-5", "internal/gate/limiter.go", "if now < l.last {", "if false {", vectors},
 
 		// Reading.
-		{"position-used-again", "FEED-1", "impl/start.go", "d.feed.head = max(d.feed.head, binary.BigEndian.Uint64(p))", "", vectors},
+		{"position-used-again", "FEED-1", "impl/start.go", "d.feed.head = max(d.feed.head, p.head)", "", vectors},
 		{"restart-forgets-cursors", "FEED-3", "impl/start.go", "past = meta[[]epoch](contents, metaEpochs)", "", vectors},
 		{"foreign-cursor-trusted", "FEED-4", "impl/cursor.go", "if name != e.name {", "if false {", vectors},
 		{"disabled-lists", "READ-1", "impl/directory.go", "case !d.rules.Enabled:", "case false:", vectors},
@@ -68,21 +68,21 @@ func init() {
 		{"highest-limit-1001", "LIST-2", "impl/read.go", "defaultLimit), maxLimit)", "defaultLimit), maxLimit+1)", vectors},
 		{"full-page-has-more", "LIST-3", "impl/read.go", "More: s.more", "More: s.more || int64(len(records)) == room.records", vectors},
 		{"cursor-passes-hidden", "LIST-3", "impl/read.go", "hidden.Position - 1", "hidden.Position", vectors},
-		{"get-oldest-first", "GET-1", "impl/read.go", "cmp.Compare(b.Timestamp, a.Timestamp)", "cmp.Compare(a.Timestamp, b.Timestamp)", vectors},
+		{"get-oldest-first", "GET-1", "impl/read.go", "slices.Reverse(entries)", "", vectors},
 		{"subscribes-from-start", "SUB-1", "impl/subscribe.go", "d: d, position: d.feed.head", "d: d", vectors},
 		{"event-cursor-at-the-end", "SUB-2", "impl/subscribe.go", "next.entries[i].Position, head", "next.end, head", vectors},
 
 		// Restarts.
-		{"deletions-not-stored", "RUN-1", "impl/writer.go", "c.Deletes[i] = r.Header", "_, _ = i, r", vectors},
+		{"deletions-not-stored", "RUN-1", "impl/batch.go", "c.Deletes[i] = r.Header", "_, _ = i, r", vectors},
 		{
 			"restart-reverses-uses", "RUN-2", "impl/start.go",
-			"d.damaged = superfluous",
-			"d.damaged = superfluous; d.feed.entries.Reverse(func(_ uint64, e *entry) bool { d.index.use(e); return true })",
+			"d.view = d.newView()",
+			"d.view = d.newView(); d.feed.entries.Reverse(func(_ uint64, e *entry) bool { d.index.use(e); return true })",
 			vectors,
 		},
-		{"restart-keeps-one-too-many", "RUN-3", "impl/start.go", "> d.rules.MaxTotalEntries", "> d.rules.MaxTotalEntries+1", vectors},
+		{"restart-keeps-one-too-many", "RUN-3", "impl/trim.go", "> d.rules.MaxTotalEntries", "> d.rules.MaxTotalEntries+1", vectors},
 		{"restart-keeps-hidden", "RUN-3", "impl/rules.go", "return newest\n", "return oldest\n", vectors},
-		{"disabled-restart-evicts", "RUN-3", "impl/start.go", "if d.rules.Enabled {", "if true {", vectors},
+		{"disabled-restart-evicts", "RUN-3", "impl/start.go", "if !d.rules.Enabled {", "if false {", vectors},
 
 		// Replicated records.
 		{"peer-is-trusted", "REP-1", "impl/publish.go", "if d.holds(t) ||", "if t.replicated || d.holds(t) ||", vectors},
@@ -91,8 +91,8 @@ func init() {
 		{"replicated-tie-evicts", "REP-4", "impl/rules.go", "&& !t.replicated:", ":", vectors},
 		{
 			"replicated-not-in-feed", "REP-5", "impl/writer.go",
-			"d.index.add(e)",
-			"d.index.add(e); if t.replicated { defer func() { b.removed = append(b.removed, removal{e, superseded}) }() }",
+			"b.put(t)",
+			"if e := b.put(t); t.replicated { b.drop(e, superseded) }",
 			vectors,
 		},
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/internal/link"
-	"github.com/signeddir/signeddir/internal/directory/arena"
 	"github.com/signeddir/signeddir/internal/gate"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -24,22 +23,20 @@ const (
 // the lease once it has sent the bytes. encode may be called twice.
 func (c *Caller) Read(req wire.Request, encode func(wire.Reply) []byte) ([]byte, gate.Lease) {
 	data, lease, err := c.Build(req, func() (data []byte, next string, err error) {
-		reply := wire.Reply{ID: req.ID, Type: wire.TypeRecords}
-		if req.Type == wire.TypeGet {
-			reply.Records, err = c.Directory.Get(c.Context, req.Author)
-		} else {
-			ctx, release := arena.Lend(c.Context)
-			defer release() // once encode has copied the page
-			reply.Type = wire.TypePage
-			reply.Page, err = c.Directory.List(ctx, wire.Query{Since: req.Since, Cursor: req.Cursor, Limit: req.Limit})
+		if req.Type == wire.TypeList {
+			err = c.Directory.Lend(c.Context, wire.Query{Since: req.Since, Cursor: req.Cursor, Limit: req.Limit}, func(page wire.Page) {
+				data = encode(wire.Reply{ID: req.ID, Type: wire.TypePage, Page: page})
+				if page.More {
+					next = page.Cursor
+				}
+			})
+			return data, next, err
 		}
+		records, err := c.Directory.Get(c.Context, req.Author)
 		if err != nil {
 			return nil, "", err
 		}
-		if reply.Page.More {
-			next = reply.Page.Cursor
-		}
-		return encode(reply), next, nil
+		return encode(wire.Reply{ID: req.ID, Type: wire.TypeRecords, Records: records}), "", nil
 	})
 	if err != nil {
 		data = encode(wire.Reply{ID: req.ID, Type: wire.TypeResult, Result: c.Refusal(err)})

@@ -1,7 +1,7 @@
-package store
+package disk
 
 import (
-	"io/fs"
+	"errors"
 	"math"
 
 	"golang.org/x/sys/windows"
@@ -17,4 +17,6 @@ func freeSpace(dir string) (bytes, files int64, err error) {
 	return int64(free), math.MaxInt64, err
 }
 
-func allocatedBytes(info fs.FileInfo) int64 { return info.Size() }
+func isFull(err error) bool {
+	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
+}
