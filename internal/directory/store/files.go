@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -106,9 +105,19 @@ func (s *files) Commit(b Batch) error {
 			g.kill(at)
 		}
 	}
-	maps.Copy(s.meta, b.Meta)
+	s.setMeta(b.Meta)
 	s.scrub(b)
 	return nil
+}
+
+func (s *files) setMeta(changes map[string][]byte) {
+	for name, value := range changes {
+		if len(value) == 0 {
+			delete(s.meta, name)
+		} else {
+			s.meta[name] = value
+		}
+	}
 }
 
 // append writes b to the journal, and indexes its records.

@@ -25,7 +25,7 @@ func (s *files) load(each func(Header)) (Contents, error) {
 		return Contents{}, err
 	}
 	s.mark, s.nextID, s.stale = m.Mark, m.NextID, true
-	maps.Copy(s.meta, m.Meta)
+	s.setMeta(m.Meta)
 
 	var since replay
 	if n := len(m.Segments); n > 0 && m.Segments[n-1].Open {
@@ -81,7 +81,7 @@ func (s *files) replayOpen(l *listing) (replay, error) {
 		return replay{}, err
 	}
 	r := s.mark.replay(l, data)
-	maps.Copy(s.meta, r.meta)
+	s.setMeta(r.meta)
 	if r.torn > 0 {
 		s.Log.Warn("the journal ends in an unfinished write, as after a crash, which is left out", "file", l.name(), "bytes", r.torn)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -39,6 +40,9 @@ func (m *manifest) write(folder disk.Folder) error {
 	return disk.Replace(folder, manifestFile, append(b, b...))
 }
 
+// The library's own limits are for input from strangers.
+var manifestDecoder, _ = cbor.DecOptions{MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
+
 // readManifest adds to the manifest's Damage if one copy was bad.
 func readManifest(folder disk.Folder) (m manifest, err error) {
 	data, err := disk.ReadFile(folder, manifestFile)
@@ -53,7 +57,7 @@ func readManifest(folder disk.Folder) (m manifest, err error) {
 			continue
 		}
 		if sealed, ok := unseal(b[:be.Uint32(b)]); ok && len(sealed) > 4 {
-			err = cbor.Unmarshal(sealed[4:], &m)
+			err = manifestDecoder.Unmarshal(sealed[4:], &m)
 			if !bytes.Equal(first, second) {
 				m.Damage = append(m.Damage, Damage{File: manifestFile, What: "one of its two copies is bad"})
 			}

@@ -48,7 +48,7 @@ type Put struct {
 type Batch struct {
 	Puts    []Put
 	Deletes []Header
-	Meta    map[string][]byte // small named values to set
+	Meta    map[string][]byte // small named values to set; an empty one deletes its name
 
 	// Scrub names authors whose deleted records, those of this batch and all
 	// earlier ones, the next calls of Reclaim must remove from the disk. The

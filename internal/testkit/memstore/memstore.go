@@ -62,7 +62,13 @@ func (s *Store) Commit(b store.Batch) error {
 	for _, h := range b.Deletes {
 		s.records.Delete(h.Position)
 	}
-	maps.Copy(s.meta, b.Meta)
+	for name, value := range b.Meta {
+		if len(value) == 0 {
+			delete(s.meta, name)
+		} else {
+			s.meta[name] = value
+		}
+	}
 	return nil
 }
 

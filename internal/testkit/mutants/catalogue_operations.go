@@ -2,6 +2,7 @@ package main
 
 // Bugs in what keeps a relay bounded.
 func init() {
+	lobby := catcher{test: "TestLobby", pkg: "impl"}
 
 	add([]mutant{
 		// Subscribers' turns, and the memory of pages.
