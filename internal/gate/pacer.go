@@ -25,11 +25,15 @@ type Pacer struct {
 // for 0.75 s of work.
 const credit = 6 * time.Second
 
+// shortestWait has cheap steps done in runs, since waking up costs as much as one.
+const shortestWait = 100 * time.Millisecond
+
 type debt struct {
-	paid time.Time     // when the source will have rested enough
-	last time.Duration // the rest that its last step cost
-	walk int64         // counts the walks that it has begun
-	next string        // the cursor with which the last of those goes on
+	queue chan struct{} // holds a token while one of its waiters watches the clock
+	paid  time.Time     // when the source will have rested enough
+	last  time.Duration // the rest that its last step cost
+	walk  int64         // counts the walks that it has begun
+	next  string        // the cursor with which the last of those goes on
 }
 
 // NewPacer allows each source so many percent of one core.
@@ -48,7 +52,7 @@ func (p *Pacer) debtOf(source Source, now time.Time) *debt {
 	}
 	d := p.debts[source]
 	if d == nil {
-		d = new(debt)
+		d = &debt{queue: make(chan struct{}, 1)}
 		p.debts[source] = d
 	}
 	if d.paid.Before(now) {
@@ -67,32 +71,41 @@ type Step struct {
 
 // Begin returns once source may read the page after cursor, or with ctx's error.
 func (p *Pacer) Begin(ctx context.Context, source Source, cursor string) (Step, error) {
+	step, wait, queue := p.try(source, cursor)
+	if wait <= 0 {
+		return step, nil
+	}
+	select {
+	case queue <- struct{}{}:
+		defer func() { <-queue }()
+	case <-ctx.Done():
+		return Step{}, ctx.Err()
+	}
 	for {
-		step, wait := p.try(source, cursor)
-		if wait <= 0 {
+		if step, wait, _ = p.try(source, cursor); wait <= 0 {
 			return step, nil
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(max(wait, shortestWait)):
 		case <-ctx.Done():
 			return Step{}, ctx.Err()
 		}
 	}
 }
 
-func (p *Pacer) try(source Source, cursor string) (_ Step, wait time.Duration) {
+func (p *Pacer) try(source Source, cursor string) (_ Step, wait time.Duration, queue chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
 	d := p.debtOf(source, now)
 	if cursor == "" || cursor != d.next {
 		if wait := d.paid.Sub(now) - credit; wait > 0 {
-			return Step{}, wait
+			return Step{}, wait, d.queue
 		}
 		d.walk++
 	}
 	d.next, d.paid = "", d.paid.Add(d.last)
-	return Step{p, source, d.walk, d.last}, 0
+	return Step{p, source, d.walk, d.last}, 0, nil
 }
 
 // End charges the step's work. If next is not empty, a step from that cursor

@@ -37,7 +37,7 @@ func TestPacerKeepsTheShare(t *testing.T) {
 				t.Errorf("%d connections took %.3f of a core", connections, share)
 			}
 			time.Sleep(time.Minute)
-			if _, wait := p.try(SourceOf("other"), ""); wait > 0 || len(p.debts) != 1 {
+			if _, wait, _ := p.try(SourceOf("other"), ""); wait > 0 || len(p.debts) != 1 {
 				t.Errorf("a newcomer waits %v, and %d sources are tracked", wait, len(p.debts))
 			}
 		})
@@ -46,15 +46,15 @@ func TestPacerKeepsTheShare(t *testing.T) {
 
 func TestOnlyTheLatestWalkRunsFree(t *testing.T) {
 	p, source := NewPacer(25), SourceOf("greedy")
-	first, _ := p.try(source, "")
-	second, _ := p.try(source, "")
+	first, _, _ := p.try(source, "")
+	second, _, _ := p.try(source, "")
 	first.End(time.Hour, "a")
-	if _, wait := p.try(source, "a"); wait <= 0 {
+	if _, wait, _ := p.try(source, "a"); wait <= 0 {
 		t.Error("an earlier walk ran on")
 	}
 	second.End(time.Hour, "b")
 	for _, free := range []bool{true, false} { // A cursor is good for one step.
-		if _, wait := p.try(source, "b"); free != (wait <= 0) {
+		if _, wait, _ := p.try(source, "b"); free != (wait <= 0) {
 			t.Errorf("the latest walk waits %v, want free: %t", wait, free)
 		}
 	}

@@ -81,7 +81,7 @@ func charge(step gate.Step, began time.Time, bytes int, next string) {
 	if bytes <= link.SmallMessage { // A walk in tiny pages would run far longer than one in full ones.
 		next = ""
 	}
-	step.End(time.Since(began)+100*time.Microsecond+time.Duration(bytes)*time.Nanosecond, next)
+	step.End(time.Since(began)+150*time.Microsecond+time.Duration(bytes)*time.Nanosecond, next)
 }
 
 // A Subscription is for one goroutine at a time.
@@ -151,7 +151,7 @@ func (s *Subscription) next(ctx context.Context) (wire.Feed, error) {
 	for i := range feed.Events {
 		bytes += len(feed.Events[i].Record.Payload) + 256
 	}
-	charge(step, began, bytes, feed.Cursor)
+	charge(step, began, 2*bytes, feed.Cursor) // Its encoding is not timed either.
 	if err != nil {
 		return feed, err
 	}
