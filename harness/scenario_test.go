@@ -153,7 +153,7 @@ func TestScenarioMalformedFields(t *testing.T) {
 func TestScenarioLongList(t *testing.T) {
 	clock := rig.NewClock()
 	d := rig.OpenStore(t, nil, rig.Enabled(), clock)
-	records := rig.SignedMany(1001, func(i int) wire.Record { return rig.Signed(i, rig.T0, "") })
+	records := rig.SignedMany(1001, func(i int) wire.Record { return rig.Signed(i, rig.T0, "x") })
 	url, _ := rig.StartRelay(t, d, relay.Options{})
 	c, err := client.New(url, client.Options{Verifier: client.Verifier{Now: clock.Now}})
 	rig.NoError(t, err)
