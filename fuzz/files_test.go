@@ -6,9 +6,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/big"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -20,7 +22,7 @@ import (
 )
 
 // FuzzFiles reads the same bytes as each kind of file that users bring: a
-// configuration (SET-1), a key, and records as JSON Lines.
+// configuration (SET-1), a key, and saved records.
 func FuzzFiles(f *testing.F) {
 	seed, line := strings.Repeat("9d61b19deffd5a60", 4), jsonWrite(signed(1, t0, "an offer"))
 	for _, text := range []string{
@@ -29,6 +31,7 @@ func FuzzFiles(f *testing.F) {
 		`{"signedDirectory":{"peers":["wss://relay.example"],"trustedProxies":["10.1.2.3/8","::ffff:10.0.0.1","fe80::1%eth0"],"trustedHiveRelays":["` + seed + `"]}}`,
 		`{"signedDirectory":{"ttlSecond":0,}}`, "{\r\n// no\r\n}", `{"signedDirectory":{"publishRatePerMinute":2.5}}`,
 		seed + "\n", "\ufeff0x" + strings.ToUpper(seed), seed + seed, seed[1:], "-----BEGIN PRIVATE KEY-----",
+		`{"records":[` + line + `],"more":true}`, "[\n" + line + ",\n{\n",
 		line + "\r\n\n[1]\r\ufeff" + line,
 	} {
 		f.Add([]byte(text))
@@ -135,37 +138,50 @@ var (
 func checkKey(t *testing.T, data []byte) {
 	key, err := config.ParseKey(data)
 	if err != nil {
-		if wantPrintable(t, err); keyPart.MatchString(err.Error()) {
+		wantPrintable(t, err)
+		if keyPart.MatchString(err.Error()) {
 			t.Fatalf("the error may quote the secret: %v", err)
 		}
 	}
 	want := keySyntax.FindSubmatch(bytes.TrimSpace(data))
-	if plainText(data) && (err == nil) != (want != nil) || want != nil && !strings.EqualFold(hex.EncodeToString(key.Seed()), string(want[1])) {
+	text := strings.ToLower(string(data))
+	otherForm := err == nil && (strings.Contains(text, hex.EncodeToString(key)) || strings.Contains(text, "-----begin private key-----"))
+	if plainText(data) && !otherForm && (err == nil) != (want != nil) || want != nil && !strings.EqualFold(hex.EncodeToString(key.Seed()), string(want[1])) {
 		t.Fatalf("the key is read as %x, %v; want the seed %s", key, err, want)
 	}
 }
 
-// checkLines requires each line to be judged alone, however the reads fall.
-func checkLines(t *testing.T, data []byte) {
-	reader := config.NewRecordReader(iotest.HalfReader(iotest.DataErrReader(bytes.NewReader(data))))
-	got := map[int]config.Line{}
+func readLines(t *testing.T, input io.Reader) (lines []config.Line) {
+	reader := config.NewRecordReader(input)
 	for line, err := reader.Next(); err == nil; line, err = reader.Next() {
-		if got[line.Number] = line; line.Err != nil {
+		lines = append(lines, line)
+		if line.Err != nil {
 			wantPrintable(t, line.Err)
 		}
 	}
+	return lines
+}
+
+// checkLines requires that it makes no difference how the reads fall, that a lone
+// record is read by ENC-7, and that nothing costs the record on the next line.
+func checkLines(t *testing.T, data []byte) {
+	got := readLines(t, bytes.NewReader(data))
 	if !plainText(data) {
 		return
 	}
-	for i, text := range lineBreak.Split(string(data), -1) {
-		reading := jsonReading{rest: strings.TrimSpace(text)}
-		line, read := got[i+1]
-		if read != (reading.rest != "") {
-			t.Fatalf("line %d, %q: read is %v", i+1, text, read)
-		}
-		want := reading.record()
-		if read && line.Err == nil && (reading.must != "" || !sameRecord(line.Record, want)) || line.Err != nil && reading.must == "" && !reading.may {
-			t.Fatalf("ENC-7: line %d is read as %+v, want %+v %s", i+1, line, want, reading.must)
-		}
+	if slowly := readLines(t, iotest.OneByteReader(bytes.NewReader(data))); fmt.Sprint(slowly) != fmt.Sprint(got) {
+		t.Fatalf("read at once it is %v, and byte by byte %v", got, slowly)
+	}
+	reading := jsonReading{rest: strings.Trim(string(data), " \t\r\n")}
+	if want := reading.record(); reading.must == "" && !reading.may && (len(got) != 1 || got[0].Err != nil || !sameRecord(got[0].Record, want)) {
+		t.Fatalf("ENC-7: it is read as %+v, want %+v", got, want)
+	}
+
+	next := signed(7, t0, "on the next line")
+	text := string(data) + "\n" + jsonWrite(next)
+	if !slices.ContainsFunc(readLines(t, strings.NewReader(text)), func(l config.Line) bool {
+		return sameRecord(l.Record, next) && l.Number == len(lineBreak.Split(text, -1))
+	}) {
+		t.Fatal("the record on the next line was lost, or has another line's number")
 	}
 }

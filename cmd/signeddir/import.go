@@ -22,8 +22,9 @@ func verifyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify [FILE|-]",
 		Short: "Check the signatures of saved records, offline",
-		Long: `Check the signature of each record in JSON Lines, whatever its age. Each line
-that fails is reported with its number, and makes the exit status 1.`,
+		Long: `Check the signature of each saved record, whatever its age. The records may be
+one on each line, indented, in an array, or in pages from /v1/records. Each one
+that fails is reported with its line, and makes the exit status 1.`,
 		Example: "  signeddir verify backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: command.Action(func(ctx context.Context, args []string) error {
@@ -48,8 +49,12 @@ func judgeLines(ctx context.Context, input *os.File, label string, judge bulk.Ju
 		progress.Clear()
 		refused(line, why)
 	}, progress.Draw)
-	if progress.Clear(); err == nil && t == (bulk.Totals{}) {
+	progress.Clear()
+	if err == nil && t == (bulk.Totals{}) {
 		warn("the input has no records")
+	}
+	if t.More {
+		warn(`the input is not a whole list: its last page has "more": true. To save every record, use "signeddir list --json"`)
 	}
 	return t, err
 }

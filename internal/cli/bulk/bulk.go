@@ -1,4 +1,4 @@
-// Package bulk runs JSON Lines of records past a judge, in batches, with bounded
+// Package bulk runs saved records past a judge, in batches, with bounded
 // memory. It is the loop of the import and verify commands.
 package bulk
 
@@ -22,9 +22,11 @@ const batchLines = 256
 // A Judge gives a Result for each record, as a directory's Replicate does.
 type Judge func(context.Context, ...wire.Record) ([]wire.Result, error)
 
-// Totals count the lines that are not blank.
+// Totals count the records, and the faults among them.
 type Totals struct {
 	Stored, Duplicate, Refused int
+	// More is set if the input's last page says that more records follow it.
+	More bool
 }
 
 // Run judges every record of input. It calls refused for each line that is no
@@ -35,10 +37,11 @@ func Run(ctx context.Context, input io.Reader, judge Judge, refused func(line in
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	lines := make(chan config.Line, batchLines)
-	var readErr error // set before lines is closed
+	reader := config.NewRecordReader(input)
+	var readErr error // set, and reader done with, before lines is closed
 	go func() {
 		defer close(lines)
-		readErr = read(ctx, input, lines)
+		readErr = read(ctx, reader, lines)
 	}()
 
 	var t Totals
@@ -51,6 +54,7 @@ func Run(ctx context.Context, input io.Reader, judge Judge, refused func(line in
 			if !ok && readErr != nil {
 				return stopped(readErr)
 			} else if !ok {
+				t.More = reader.More()
 				return t, nil
 			}
 			// Only what is ready, so that a slow pipe's records are not held back.
@@ -79,7 +83,8 @@ func Run(ctx context.Context, input io.Reader, judge Judge, refused func(line in
 				result, results = results[0], results[1:]
 				l.Err = result.Err()
 			}
-			switch done = l.Number; {
+			done = l.Number
+			switch {
 			case l.Err != nil:
 				t.Refused++
 				refused(l.Number, l.Err)
@@ -93,8 +98,8 @@ func Run(ctx context.Context, input io.Reader, judge Judge, refused func(line in
 	}
 }
 
-func read(ctx context.Context, input io.Reader, lines chan<- config.Line) error {
-	for r := config.NewRecordReader(input); ; {
+func read(ctx context.Context, r *config.RecordReader, lines chan<- config.Line) error {
+	for {
 		l, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -120,7 +125,8 @@ func Signatures(_ context.Context, records ...wire.Record) ([]wire.Result, error
 	checks.SetLimit(runtime.GOMAXPROCS(0))
 	for i, r := range records {
 		checks.Go(func() error {
-			if results[i].Status = wire.Stored; !r.Verify() {
+			results[i].Status = wire.Stored
+			if !r.Verify() {
 				results[i] = wire.Result{Status: wire.BadSignature, Message: "it was not signed by " + r.Author.String()}
 			}
 			return nil

@@ -47,7 +47,7 @@ func TestRunReadsLittleAheadOfTheJudge(t *testing.T) {
 func TestRunSaysWhereItStopped(t *testing.T) {
 	broken := errors.New("broken")
 	var refused []int
-	input := io.MultiReader(strings.NewReader(lines(2, 0)+lines(1, wire.MaxPayloadBytes+1)+"cut sho"), iotest.ErrReader(broken))
+	input := io.MultiReader(strings.NewReader(lines(2, 0)+lines(1, wire.MaxPayloadBytes+1)+`{"cut sho`), iotest.ErrReader(broken))
 	totals, err := Run(t.Context(), input, storeAll, func(line int, _ error) { refused = append(refused, line) }, func() {})
 	if !errors.Is(err, broken) || !strings.Contains(err.Error(), "line 4") || totals != (Totals{Stored: 2, Refused: 1}) || refused[0] != 3 {
 		t.Errorf("a failed read: got %+v, %v, %v", totals, refused, err)

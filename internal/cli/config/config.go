@@ -1,5 +1,5 @@
 // Package config reads what users bring to the signeddir command: a relay's
-// configuration ([Load]), a key ([LoadKey]), records as JSON Lines
+// configuration ([Load]), a key ([LoadKey]), saved records
 // ([NewRecordReader]), and times typed as flags. Files may be UTF-8, or UTF-16
 // with its mark, with any line ending. Every error names its cause, and is safe
 // to print.

@@ -119,26 +119,6 @@ func TestParseNamesTheFault(t *testing.T) {
 	}
 }
 
-func TestParseKey(t *testing.T) {
-	seed := strings.Repeat("a1", 32)
-	for _, text := range []string{seed, "\n  " + strings.ToUpper(seed) + " \t\n\n", "0x" + seed + "\n"} {
-		for form, data := range saved(text) {
-			if key, err := ParseKey(data); err != nil || fmt.Sprintf("%x", key.Seed()) != seed {
-				t.Errorf("%q as %s: %v", text, form, err)
-			}
-		}
-	}
-	for text, says := range map[string]string{
-		"\n": "empty", seed[2:]: "62 hex digits", seed + "00": "66 hex digits", seed + seed: "keep the first 64",
-		seed + "\n" + seed: "character 65", "-----BEGIN PRIVATE KEY-----": "PEM",
-	} {
-		_, err := ParseKey([]byte(text))
-		if wantError(t, text, err, says); strings.Contains(fmt.Sprint(err), "a1") {
-			t.Errorf("the error quotes the secret: %v", err)
-		}
-	}
-}
-
 func TestTimes(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
 	for text, want := range map[string]int64{

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,26 +34,54 @@ func outline(t *testing.T, r *RecordReader) (text string) {
 	}
 }
 
+func indented(text string) string {
+	var b bytes.Buffer
+	_ = json.Indent(&b, []byte(text), "", "  ")
+	return b.String() + "\n"
+}
+
+func page(more bool, records ...string) string {
+	return fmt.Sprintf(`{"records":[%s],"cursor":"c","more":%v}`, strings.Join(records, ","), more)
+}
+
 func TestRecordsAsSaved(t *testing.T) {
-	for form, data := range saved(recordLine(10) + "\n\n \t\n{\n  " + recordLine(20) + " \n\ufeff" + recordLine(30)) {
-		for _, input := range []io.Reader{bytes.NewReader(data), iotest.OneByteReader(bytes.NewReader(data))} {
-			if got := outline(t, NewRecordReader(input)); got != "1:10 4:bad 5:20 6:30 " {
-				t.Errorf("%s: got %s", form, got)
+	a, b, c := recordLine(10), recordLine(20), recordLine(30)
+	for name, test := range map[string]struct{ text, want string }{
+		"lines":                   {a + "\n\n \t\n{\n  " + b + " \n\ufeff" + c, "1:10 4:bad 5:20 6:30 "},
+		"bad lines":               {"title\nmore\n" + a[:40] + "\n" + b + "\n" + a[:93] + "\n" + c + "\n{}", "1:bad 2:bad 3:bad 4:20 5:bad 6:30 7:bad "},
+		"joined with no break":    {a + b, "1:10 1:20 "},
+		"indented":                {indented(a) + indented(b), "1:10 7:20 "},
+		"indented, with a fault":  {strings.Replace(indented(a), ",", "", 1) + indented(b), "1:bad 7:20 "},
+		"an array":                {"[" + a + "," + b + "]\n", "1:10 1:20 "},
+		"an indented array":       {indented("[" + a + ",{}," + b + "]"), "2:10 8:bad 9:20 "},
+		"an empty array":          {"[]", ""},
+		"an array, cut in record": {"[" + a + "," + b[:50], "1:10 1:bad "},
+		"an array, cut between":   {"[" + a + ",\n", "1:10 2:bad "},
+		"pages":                   {page(true, a, b) + "\n" + page(false, c) + "\n" + page(false), "1:10 1:20 2:30 "},
+		"an indented page":        {indented(page(true, a, a, "5")), "3:10 9:10 15:bad more"},
+		"an array of pages":       {"[" + page(true, a) + "," + page(true, b) + "]", "1:10 1:20 more"},
+		"an author's records":     {`{"records":[` + a + "]}", "1:10 "},
+		"a refusal":               {`{"status":"disabled","message":""}`, "1:bad "},
+	} {
+		for form, data := range saved(test.text) {
+			for _, input := range []io.Reader{bytes.NewReader(data), iotest.OneByteReader(bytes.NewReader(data))} {
+				r := NewRecordReader(input)
+				if got := outline(t, r) + map[bool]string{true: "more"}[r.More()]; got != test.want {
+					t.Errorf("%s, as %s: got %q, want %q", name, form, got, test.want)
+				}
 			}
 		}
 	}
 }
 
-func TestALongLineIsNotHeld(t *testing.T) {
-	r := NewRecordReader(strings.NewReader(recordLine(1) + strings.Repeat(" ", 8*maxLineBytes) + "x\n" + recordLine(2)))
-	if got := outline(t, r); got != "1:bad 2:2 " || cap(r.line) > 2*maxLineBytes {
-		t.Errorf("got %s, with a buffer of %d bytes", got, cap(r.line))
+func TestOnlyAnObjectIsBounded(t *testing.T) {
+	long := `{"payload":"` + strings.Repeat("A", 2*maxObjectBytes) + "\"}\n"
+	if got := outline(t, NewRecordReader(strings.NewReader(long+recordLine(2)))); got != "1:bad 2:2 " {
+		t.Errorf("after a long object: got %s", got)
 	}
-}
-
-func TestOtherShapesOfJSONGetAHint(t *testing.T) {
-	for text, says := range map[string]string{"[" + recordLine(1) + "]": "'.[]'", "{\n": "one line", `{"records":[]}`: "'.records[]'"} {
-		l, _ := NewRecordReader(strings.NewReader(text)).Next()
-		wantError(t, text, l.Err, says)
+	record, _ := wire.Record{Timestamp: 1, Payload: make([]byte, wire.MaxPayloadBytes)}.MarshalJSON()
+	array := "[" + strings.Repeat(string(record)+",", 110) + recordLine(2) + "]"
+	if got := outline(t, NewRecordReader(strings.NewReader(array))); len(array) < maxObjectBytes || got != strings.Repeat("1:1 ", 110)+"1:2 " {
+		t.Errorf("a long array on one line: got %s", got)
 	}
 }
