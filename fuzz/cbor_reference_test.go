@@ -217,6 +217,14 @@ func (r *cborReading) request(data []byte) map[string]any {
 	return out
 }
 
+func (r *cborReading) boolean(it *cborItem) bool {
+	first := r.typed(it, cborSimple).first
+	if first != 0xf4 && first != 0xf5 {
+		r.refuse("ENC-4: not a boolean")
+	}
+	return first == 0xf5
+}
+
 // reply is WS-3.
 func (r *cborReading) reply(data []byte) map[string]any {
 	m := r.members(r.whole(data))
@@ -229,14 +237,13 @@ func (r *cborReading) reply(data []byte) map[string]any {
 			out["now"] = uint64(0)
 		}
 	case "page":
-		more := r.typed(m["more"], cborSimple).first
-		if more != 0xf4 && more != 0xf5 {
-			r.refuse("ENC-4: more is not a boolean")
-		}
-		out["cursor"], out["more"] = r.cursor(m["cursor"]), more == 0xf5
-		fallthrough
+		out["cursor"], out["more"] = r.cursor(m["cursor"]), r.boolean(m["more"])
+		out["records"] = r.array(m["records"], r.record)
 	case "records":
 		out["records"] = r.array(m["records"], r.record)
+		if m["more"] != nil && r.boolean(m["more"]) { // GET-2
+			out["more"] = true
+		}
 	case "feed":
 		out["events"] = r.array(m["events"], func(it *cborItem) any {
 			event := r.members(it)

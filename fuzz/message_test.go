@@ -94,6 +94,7 @@ func FuzzReply(f *testing.F) {
 		{ID: 1, Type: wire.TypeResult, Result: wire.Result{Status: "new", Message: "é", Now: t0, ToleranceSeconds: 60, HeldTimestamp: 1, RetryAfterSeconds: 2}},
 		{ID: 2, Type: wire.TypePage, Page: wire.Page{Records: []wire.Record{a, b}, Cursor: "e.1", More: true}},
 		{ID: 3, Type: wire.TypeRecords},
+		{ID: 3, Type: wire.TypeRecords, Records: []wire.Record{a}, More: true},
 		{ID: 4, Type: wire.TypeFeed, Feed: wire.Feed{Events: []wire.Event{{Cursor: "e.1", Record: a}}, Cursor: "e.2", Behind: 3, Now: t0, Epoch: "e"}},
 	} {
 		addWithExtras(f, r.Append(nil))

@@ -74,7 +74,7 @@ func ParseReply(data []byte) (Reply, error) {
 	case TypePage:
 		r.Page = Page{d.records(m.Records), d.cursor("cursor", m.Cursor), d.boolean("more", m.More)}
 	case TypeRecords:
-		r.Records = d.records(m.Records)
+		r.Records, r.More = d.records(m.Records), m.More != nil && d.boolean("more", m.More)
 	case TypeFeed:
 		r.Feed = Feed{
 			Events: d.events(m.Events),

@@ -64,7 +64,8 @@ type pageMap[R any] struct {
 
 type recordsMap[R any] struct {
 	envelope
-	Records []R `json:"records"`
+	Records []R  `json:"records"`
+	More    bool `json:"more,omitempty"`
 }
 
 type eventMap[R any] struct {
@@ -131,7 +132,7 @@ func replyMap[R any](r *Reply, e envelope, form func(*Record) R) any {
 	case TypePage:
 		return &pageMap[R]{e, forms(r.Page.Records), r.Page.Cursor, r.Page.More}
 	case TypeRecords:
-		return &recordsMap[R]{e, forms(r.Records)}
+		return &recordsMap[R]{e, forms(r.Records), r.More}
 	case TypeFeed:
 		f := &r.Feed
 		events := make([]eventMap[R], len(f.Events))

@@ -38,7 +38,7 @@ type Request struct {
 	Authors []PublicKey // list, subscribe: as in [Query]
 }
 
-// A Reply is a message from a relay. Only the field of its Type counts.
+// A Reply is a message from a relay. Only the fields of its Type count.
 type Reply struct {
 	ID   int64
 	Type Type
@@ -46,6 +46,7 @@ type Reply struct {
 	Result  Result
 	Page    Page
 	Records []Record
+	More    bool // with Records: the author has older ones, which were left out (GET-2)
 	Feed    Feed
 }
 

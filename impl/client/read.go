@@ -32,7 +32,7 @@ func (c *Client) list(ctx context.Context, since int64) (Listing, error) {
 	defer cancel()
 
 	var l Listing
-	err := c.pages(ctx, since, func(p wire.Page) {
+	err := c.pages(ctx, since, c.authors.asked, func(p wire.Page) {
 		l.sift(o.Verifier, c.authors.keep(p.Records), func(r wire.Record) bool { return r.Timestamp > since })
 		l.Cursor = p.Cursor
 	})
@@ -45,7 +45,7 @@ func (c *Client) list(ctx context.Context, since int64) (Listing, error) {
 }
 
 // pages gives each page to the function, within the bounds of CLI-2.
-func (c *Client) pages(ctx context.Context, since int64, take func(wire.Page)) error {
+func (c *Client) pages(ctx context.Context, since int64, authors []wire.PublicKey, take func(wire.Page)) error {
 	const (
 		limit = 1000
 		// A page counts as at least this many records, or a relay could send
@@ -56,7 +56,7 @@ func (c *Client) pages(ctx context.Context, since int64, take func(wire.Page)) e
 	var payloads int64
 	cursors := map[string]bool{}
 	for cursor := ""; ; {
-		reply, err := c.call(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit, Authors: c.authors.asked}, wire.TypePage)
+		reply, err := c.call(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit, Authors: authors}, wire.TypePage)
 		if err != nil {
 			return err
 		}
@@ -144,7 +144,17 @@ func (c *Client) get(ctx context.Context, author wire.PublicKey) (Listing, error
 		return Listing{}, err
 	}
 	var l Listing
-	l.sift(c.options.Verifier, reply.Records, func(r wire.Record) bool { return r.Author == author })
+	byAuthor := func(r wire.Record) bool { return r.Author == author }
+	l.sift(c.options.Verifier, reply.Records, byAuthor)
+	if reply.More { // GET-2
+		ctx, cancel := context.WithTimeout(ctx, c.options.MaxListTime)
+		defer cancel()
+		only := newAuthorFilter([]wire.PublicKey{author})
+		l = Listing{}
+		if err := c.pages(ctx, 0, only.asked, func(p wire.Page) { l.sift(c.options.Verifier, only.keep(p.Records), byAuthor) }); err != nil {
+			return Listing{}, err
+		}
+	}
 	slices.SortFunc(l.Records, precedence)
 	l.Records = slices.CompactFunc(l.Records, func(a, b wire.Record) bool { return a.Timestamp == b.Timestamp })
 	return l, nil
