@@ -24,7 +24,8 @@ func verifyCommand() *cobra.Command {
 		Short: "Check the signatures of saved records, offline",
 		Long: `Check the signature of each saved record, whatever its age. The records may be
 one on each line, indented, in an array, or in pages from /v1/records. Each one
-that fails is reported with its line, and makes the exit status 1.`,
+that fails is reported with its line, and makes the exit status 1, as does an
+input with no record.`,
 		Example: "  signeddir verify backup.jsonl",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: command.Action(func(ctx context.Context, args []string) error {
@@ -51,28 +52,30 @@ func judgeLines(ctx context.Context, input *os.File, label string, judge bulk.Ju
 	}, progress.Draw)
 	progress.Clear()
 	if err == nil && t == (bulk.Totals{}) {
-		warn("the input has no records")
+		err = errors.New("the input has no records")
 	}
 	if t.More {
-		warn(`the input is not a whole list: its last page has "more": true. To save every record, use "signeddir list --json"`)
+		warn(`the input is not a whole list: its last page has "more": true. To save every record, use "signeddir export"`)
 	}
 	return t, err
 }
 
 func importCommand() *cobra.Command {
 	var data, configFile string
+	var deletion allowDeletion
 	cmd := &cobra.Command{
 		Use:   "import --data DIR [FILE|-]",
 		Short: "Load saved records into a data folder",
-		Long: `Load what "list --json" wrote into the data folder of a relay that is not
+		Long: `Load what "export" wrote into the data folder of a relay that is not
 running. Records are judged as if a peer had sent them: at any live age, with no
 rate limit. The settings are those of --config, or else the folder's last, or
 else the defaults. Running it twice is safe.
 
 Each skipped line is reported with its number and cause. The exit status is 1 if
-a line was skipped, or a record was evicted for want of room.`,
+a line was skipped, a record was evicted for want of room, the input has no
+record, or the folder was found damaged.`,
 		Example: `  signeddir import --data signeddir-data backup.jsonl
-  signeddir list --json --relay https://old.example | signeddir import --data new --config config.json`,
+  signeddir export --relay https://old.example | signeddir import --data new --config config.json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: command.Action(func(ctx context.Context, args []string) error {
 			input, err := openInput(args)
@@ -84,11 +87,12 @@ a line was skipped, or a record was evicted for want of room.`,
 			if err != nil {
 				return err
 			}
-			return importRecords(ctx, input, data, settings)
+			return importRecords(ctx, input, data, settings, deletion)
 		}),
 	}
 	cmd.Flags().StringVar(&data, "data", "", "`DIR` for the records, created if need be")
 	cmd.Flags().StringVar(&configFile, "config", "", "JSON `FILE` with the settings to import under")
+	deletion.register(cmd)
 	_ = cmd.MarkFlagRequired("data")
 	_ = cmd.MarkFlagDirname("data")
 	_ = cmd.MarkFlagFilename("config", "json")
@@ -111,10 +115,10 @@ func importSettings(data, configFile string) (wire.Settings, error) {
 	return settings, err
 }
 
-func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings) error {
+func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings, deletion allowDeletion) error {
 	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
-	d, err := impl.Open(data, s, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	d, err := deletion.open(data, s, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 	if err != nil {
 		return err
 	}
@@ -130,7 +134,10 @@ func importRecords(ctx context.Context, input *os.File, data string, s wire.Sett
 	if n := after.Evicted - before.Evicted; n > 0 {
 		warn("evicted %s, since maxTotalEntries is %d; to keep more, raise it in --config and import again", display.Count(n, "record"), s.MaxTotalEntries)
 	}
-	if err == nil && (t.Refused > 0 || after.Evicted > 0) {
+	if after.Damaged > 0 {
+		warn("%s was damaged, as logged above; what it has lost is back only if the input had it", data)
+	}
+	if err == nil && (t.Refused > 0 || after.Evicted > before.Evicted || after.Damaged > 0) {
 		return command.ErrReported
 	}
 	return err

@@ -33,7 +33,7 @@ is 0 on success, 1 on a refusal or failure, and 2 on wrong usage.`,
 		RunE: func(*cobra.Command, []string) error { return errors.New("name a command, such as serve or list") },
 	}
 	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), withdrawCommand(), listCommand(), getCommand(),
-		watchCommand(), compareCommand(), verifyCommand(), importCommand(), statusCommand())
+		watchCommand(), compareCommand(), verifyCommand(), exportCommand(), importCommand(), checkCommand(), statusCommand())
 	return command.Run(context.Background(), root)
 }
 

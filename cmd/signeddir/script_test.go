@@ -51,6 +51,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": cmdExits, "start": cmdStart, "relay": cmdRelay, "await": cmdAwait, "end": cmdEnd,
 			"record": cmdRecord, "liar": cmdLiar, "certificate": cmdCertificate, "fill": cmdFill, "repeat": cmdRepeat,
+			"spoil": cmdSpoil,
 		},
 	})
 }
@@ -152,6 +153,13 @@ func cmdFill(ts *testscript.TestScript, _ bool, args []string) {
 	text, err := strconv.Unquote(`"` + args[2] + `"`)
 	ts.Check(err)
 	appendTo(ts, args[0], strings.Repeat(text, n))
+}
+
+// spoil FILE TEXT flips a bit of the first TEXT in FILE.
+func cmdSpoil(ts *testscript.TestScript, _ bool, args []string) {
+	data := []byte(ts.ReadFile(args[0]))
+	data[strings.Index(string(data), args[1])] ^= 1
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
 }
 
 // repeat FILE N makes FILE N times itself.

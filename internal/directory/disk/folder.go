@@ -77,10 +77,16 @@ func Make(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return explain(err)
 	}
-	if err := syncFolder(os.Open(parent)); !errors.Is(err, fs.ErrPermission) {
+	return SyncFolder(parent)
+}
+
+// SyncFolder makes the names in a folder outlast a power cut, unless it is one
+// that this user may write to and not read.
+func SyncFolder(path string) error {
+	if err := syncFolder(os.Open(path)); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	return nil // A parent may let its users write and not read.
+	return nil
 }
 
 func syncFolder(dir *os.File, err error) error {
