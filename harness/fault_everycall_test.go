@@ -22,6 +22,13 @@ func TestFaultAtEveryStoreCall(t *testing.T) {
 	}
 }
 
+// TestFaultAtFileOperations has the real store on a simulated disk. It is a sample
+// of the test in package disk (PUB-15, PUB-16, G-4, G-5, RUN-1).
+func TestFaultAtFileOperations(t *testing.T) {
+	t.Parallel()
+	faults.EveryFileOperation(t, 23)
+}
+
 // The background round has to settle a failed commit with no call to prompt it,
 // and to outlast a store that cannot reclaim space (PUB-16).
 func TestFaultHealsInTheBackground(t *testing.T) {

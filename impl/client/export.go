@@ -14,7 +14,7 @@ import (
 func (c *Client) Export(ctx context.Context, each func([]wire.Record) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	err := c.pages(ctx, 0, func(p wire.Page) {
+	err := c.pages(ctx, 0, c.authors.asked, func(p wire.Page) {
 		records := c.authors.keep(p.Records)
 		for i, signed := range verifyAll(records) {
 			if !signed {

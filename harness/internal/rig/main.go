@@ -16,7 +16,6 @@ import (
 // test left a goroutine behind.
 func Main(m *testing.M) {
 	flag.Parse()
-	need.AlwaysSkip = true
 	if !need.Long() && flag.Lookup("rapid.seed") != nil && !flagGiven("rapid.seed") {
 		_ = flag.Set("rapid.seed", "1")
 	}
