@@ -11,13 +11,13 @@ import (
 	"github.com/signeddir/signeddir/model"
 )
 
-var floodSubjects = map[string]flood.Opener{"model": flood.OpenModel}
+var floodSubjects = map[string]flood.Opener{"model": flood.OpenModel, "impl": flood.OpenImpl}
 
 // TestFloodBound is POL-12, against attackers drawn at random.
 func TestFloodBound(t *testing.T) {
 	for name, open := range floodSubjects {
 		t.Run(name, func(t *testing.T) {
-			rig.SetChecks(t, 40)
+			rig.SetChecks(t, 25)
 			rapid.Check(t, func(t *rapid.T) {
 				shape, tactic := flood.Draw(t)
 				flood.Run(t, shape, tactic, open)

@@ -137,7 +137,7 @@ func hiveList(m *machine.Machine, t *rapid.T) {
 func hiveNotify(m *machine.Machine, t *rapid.T) {
 	r, source := m.DrawRecord(t), rig.Pick(t, "source", 0, 1, 2)
 	before := m.Model.Held()
-	m.NotePublish(before, source, rig.ModelRecord(r), m.Model.Publish(m.Now(), string(rune('a'+source)), rig.ModelRecord(r)))
+	m.NotePublish(before, source, rig.ModelRecord(r), m.Model.Publish(m.Now(), rig.Source(source), rig.ModelRecord(r)))
 	m.Front.(*hiveFront).alone(source, func(s *hive.Socket) { s.Send(hive.Notify(r)) })
 }
 

@@ -20,9 +20,13 @@ type batch struct {
 	puts    []store.Put
 	added   []*entry // those of puts
 	removed []removal
-	buried  []*entry         // damaged, and already dropped from memory
+	buried  []*entry         // damaged or blocked, and already dropped from memory
 	scrub   []wire.PublicKey // see store.Batch
 	meta    map[string][]byte
+
+	graces       overlay  // of Directory.graces
+	begun, ended []*entry // the changes to it
+	overShare    int      // publishes that POL-8 refused
 
 	// landed run in order, with Directory.mu held, once the batch is applied.
 	landed []func()
@@ -45,7 +49,10 @@ const (
 
 // newBatch starts a batch. The caller holds d.mu until it is decided.
 func (d *Directory) newBatch() *batch {
-	b := &batch{overlay: newOverlay(&d.index), now: d.clock.now(), head: d.feed.head, meta: maps.Clone(d.unsaved)}
+	now := d.clock.now()
+	d.index.recount(d.rules.placesFrom(now))
+	d.graces.recount(d.rules.placesFrom(now))
+	b := &batch{overlay: newOverlay(&d.index), graces: newOverlay(&d.graces), now: now, head: d.feed.head, meta: maps.Clone(d.unsaved)}
 	b.horizon = d.horizon.advance(b.now)
 	b.era, _ = d.clock.era()
 	if b.era != d.marks.era && len(d.marks.cursors) > 0 {
@@ -54,25 +61,29 @@ func (d *Directory) newBatch() *batch {
 	return b
 }
 
-// put stores t's record at the next position, and returns its entry.
-func (b *batch) put(t *task) *entry {
+// put stores t's record at the next position.
+func (b *batch) put(t *task, c charge) {
 	r := &t.record
 	b.head++
-	e := &entry{Header: store.Header{Position: b.head, Author: r.Author, Timestamp: r.Timestamp, Digest: t.digest, Size: len(r.Payload)}}
+	e := &entry{pinned: t.pinned, Header: store.Header{
+		Position: b.head, Author: r.Author, Timestamp: r.Timestamp, Digest: t.digest, Size: len(r.Payload), Charge: c,
+	}}
 	b.add(e)
 	b.added = append(b.added, e)
 	b.puts = append(b.puts, store.Put{Payload: r.Payload, Signature: r.Signature})
-	return e
 }
 
 // drop deletes an entry that the overlay holds.
 func (b *batch) drop(e *entry, why cause) {
 	b.remove(e)
 	b.removed = append(b.removed, removal{e, why})
+	if why == expiry {
+		b.beginGrace(e)
+	}
 }
 
 // full reports whether the batch can take no more deletions.
-func (b *batch) full() bool { return len(b.removed)+len(b.buried) >= store.MaxDeletes }
+func (b *batch) full() bool { return len(b.removed)+len(b.buried)+len(b.ended) >= store.MaxDeletes }
 
 func (b *batch) empty() bool {
 	return len(b.added)+len(b.removed)+len(b.buried)+len(b.scrub) == 0 && b.meta == nil
@@ -137,6 +148,8 @@ func (d *Directory) apply(b *batch) {
 			d.feed.add(e)
 		}
 	}
+	d.applyGraces(b)
+	d.logReserve(b)
 	d.feed.head = b.head
 	d.damaged, d.unsaved = d.damaged[len(b.buried):], nil
 	for _, run := range b.landed {

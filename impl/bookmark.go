@@ -21,8 +21,8 @@ type Bookmark struct {
 	// Cursor is where to resume, as of the call that returned the Bookmark.
 	Cursor string
 	// Void is closed when records that were refused before might be wanted
-	// now: the clock went back, or a stored record was found damaged. Get a new
-	// Bookmark then, which stands at the start.
+	// now: the clock went back, the policy's lists of authors changed, or a stored
+	// record was found damaged. Get a new Bookmark then, which stands at the start.
 	Void <-chan struct{}
 
 	d    *Directory

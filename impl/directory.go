@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/store"
@@ -52,7 +53,8 @@ type Option func(*tuning.Options)
 func WithClock(now func() time.Time) Option { return func(o *tuning.Options) { o.Clock = now } }
 
 // WithLogger replaces [slog.Default]. Only faults of the store and the clock,
-// and deletions at the start, are logged: nothing that a client can cause.
+// deletions for a change of settings or policy, and the state of the reserve are
+// logged. Clients can cause two lines a minute at most.
 func WithLogger(log *slog.Logger) Option { return func(o *tuning.Options) { o.Logger = log } }
 
 // WithAllowDeletion lets [Open] delete the live records that a lower TTL or cap
@@ -77,6 +79,7 @@ func WithMaxPageBytes(n int64) Option {
 type Directory struct {
 	options tuning.Options
 	rules   rules
+	policy  atomic.Pointer[policy] // while enabled, only the writer changes it
 	store   store.Store
 	epochs  epochs
 	clock   clock
@@ -96,17 +99,20 @@ type Directory struct {
 	mu           sync.RWMutex  // guards the fields below; never held during I/O
 	index        index         // what is synced, by author and by age
 	feed         feed          // the same, by position
+	graces       index         // the places of deleted records (grace.go)
 	view         *view         // the store as of feed; nil once closed
 	flight       *batch        // decided but not yet synced, or nil
 	fault        error         // why records cannot be stored now, or nil
 	commitFailed bool          // the last one did
-	damaged      []*entry      // dropped from index and feed, and still to be deleted
+	damaged      []*entry      // or blocked: dropped from index and feed, and still to be deleted
 	changed      chan struct{} // closed, and replaced, when a reader should look again
 	marks        bookmarks
 
 	// Each of these belongs to one goroutine.
 	horizon       horizon           // the writer
 	unsaved       map[string][]byte // the writer: named values that the next commit must have
+	unscrubbed    []wire.PublicKey  // the writer: blocked authors whom the store is yet to scrub
+	reserveLog    reserveLog        // the writer
 	unreclaimed   int               // the writer: payload bytes since it woke the reclaimer
 	wasHiding     bool              // the sweeper: a record was hidden at its last round
 	reclaimFailed bool              // the reclaimer: its last round failed, and said so
@@ -123,6 +129,7 @@ func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error
 		options: tuning.Options{
 			Clock:         time.Now,
 			Logger:        slog.Default(),
+			Policy:        wire.DefaultPolicy(settings),
 			MaxSources:    65536,
 			MaxPageBytes:  1 << 20,
 			OpenStore:     store.Open,
@@ -135,11 +142,17 @@ func Open(dir string, settings wire.Settings, opts ...Option) (*Directory, error
 		unverified:  make(chan *task, 4*store.MaxPuts),
 		reclaimSoon: make(chan struct{}, 1),
 		index:       newIndex(),
+		graces:      newIndex(),
 		changed:     make(chan struct{}),
 	}
 	for _, opt := range opts {
 		opt(&d.options)
 	}
+	if err := d.options.Policy.Validate(settings); err != nil {
+		return nil, err
+	}
+	d.policy.Store(newPolicy(d.options.Policy))
+	d.options.Policy = wire.Policy{} // Its lists may be long, and are the caller's.
 	d.clock.init(d.options.Clock, d.options.Logger)
 	d.horizon = horizon{patience: d.options.ClockPatience, log: d.options.Logger}
 	d.totals.init()

@@ -14,6 +14,7 @@ import (
 type entry struct {
 	store.Header        // never changes
 	used         uint64 // when it was last used (EVI-2)
+	pinned       bool   // its author is (POL-4)
 }
 
 // A history is one author's entries, oldest first. A new record nearly always
@@ -43,13 +44,16 @@ func (h history) without(e *entry) history {
 		return h[1:]
 	}
 	i := h.search(e.Timestamp)
+	i += slices.Index(h[i:], e) // Two places in grace can have one timestamp.
 	return slices.Delete(h, i, i+1)
 }
 
 // An index finds the synced entries by author and in the order of eviction (EVI-1).
 type index struct {
 	authors map[wire.PublicKey]history
-	byAge   ages
+	byAge   ages // those that the directory's cap counts
+	pinned  ages // the rest
+	tally   tally
 	uses    uint64
 }
 
@@ -71,7 +75,9 @@ type ages = *btree.BTreeG[age]
 
 func newAges() ages { return btree.NewBTreeGOptions(age.before, btree.Options{NoLocks: true}) }
 
-func newIndex() index { return index{authors: map[wire.PublicKey]history{}, byAge: newAges()} }
+func newIndex() index {
+	return index{authors: map[wire.PublicKey]history{}, byAge: newAges(), pinned: newAges()}
+}
 
 func (x *index) len() int { return x.byAge.Len() }
 
@@ -81,18 +87,22 @@ func (x *index) oldest() *entry {
 	return a.entry
 }
 
-func (x *index) newest() *entry {
+// newest returns the highest timestamp, pinned or not, or 0.
+func (x *index) newest() int64 {
 	a, _ := x.byAge.Max()
-	return a.entry
+	b, _ := x.pinned.Max()
+	return max(a.timestamp, b.timestamp)
 }
 
 func (x *index) add(e *entry) {
 	x.authors[e.Author] = x.authors[e.Author].with(e)
+	x.tally.count(e, 1)
 	x.stamp(e)
 }
 
 func (x *index) remove(e *entry) {
-	x.byAge.Delete(ageOf(e))
+	x.tally.count(e, -1)
+	x.treeOf(e).Delete(ageOf(e))
 	if own := x.authors[e.Author]; len(own) == 1 {
 		delete(x.authors, e.Author)
 	} else {
@@ -102,14 +112,14 @@ func (x *index) remove(e *entry) {
 
 // use makes e the most recently used entry.
 func (x *index) use(e *entry) {
-	x.byAge.Delete(ageOf(e))
+	x.treeOf(e).Delete(ageOf(e))
 	x.stamp(e)
 }
 
 func (x *index) stamp(e *entry) {
 	x.uses++
 	e.used = x.uses
-	x.byAge.Load(ageOf(e)) // It is Set, and quicker for the newest.
+	x.treeOf(e).Load(ageOf(e)) // It is Set, and quicker for the newest.
 }
 
 // A feed is the synced entries, by position (FEED-1).

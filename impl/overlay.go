@@ -13,19 +13,25 @@ import (
 type overlay struct {
 	base    *index
 	authors map[wire.PublicKey]history // those that differ from the base's
-	fresh   ages                       // added, and not removed again
+	fresh   ages                       // added, not removed again, and not pinned
 	gone    map[*entry]bool            // of the base
 	uses    uint64
+	growth  int // of len
+	tally   tally
 
 	// No entry of the base is left outside these two, once they are set.
 	low, high age
 }
 
 func newOverlay(base *index) overlay {
-	return overlay{base: base, authors: map[wire.PublicKey]history{}, fresh: newAges(), gone: map[*entry]bool{}, uses: base.uses}
+	return overlay{
+		base: base, authors: map[wire.PublicKey]history{}, fresh: newAges(), gone: map[*entry]bool{},
+		uses: base.uses, tally: tally{from: base.tally.from},
+	}
 }
 
-func (o *overlay) len() int { return o.base.len() - len(o.gone) + o.fresh.Len() }
+// len, oldest and newest leave out the entries that are pinned.
+func (o *overlay) len() int { return o.base.len() + o.growth }
 
 // history is valid until the author's entries next change.
 func (o *overlay) history(author wire.PublicKey) history {
@@ -84,11 +90,19 @@ func (o *overlay) add(e *entry) {
 	o.authors[e.Author] = o.own(e.Author).with(e)
 	o.uses++
 	e.used = o.uses
-	o.fresh.Set(ageOf(e))
+	o.tally.count(e, 1)
+	if !e.pinned {
+		o.growth++
+		o.fresh.Set(ageOf(e))
+	}
 }
 
 func (o *overlay) remove(e *entry) {
 	o.authors[e.Author] = o.own(e.Author).without(e)
+	o.tally.count(e, -1)
+	if !e.pinned {
+		o.growth--
+	}
 	if e.used > o.base.uses {
 		o.fresh.Delete(ageOf(e))
 	} else {

@@ -9,8 +9,10 @@ import (
 )
 
 // Publish judges a record from a client, charging the attempt to source, which
-// is any name for whoever is to have one quota. The error is nil exactly when
-// the status is OK; the Result is always fit to send to the client.
+// is any name for whoever is to have one quota. Give the client's IP address,
+// with no port, if it has one: the reserve rule and BlockedSources pass over any
+// other name. The error is nil exactly when the status is OK; the Result is
+// always fit to send to the client.
 //
 // If the context ends first, the record may yet be stored. The directory may
 // read the payload until then, so do not change it after such a call.
@@ -86,9 +88,13 @@ func (d *Directory) admit(ctx context.Context, source string, t *task) bool {
 		d.fail(t, err)
 		return false
 	}
+	t.screened = d.policy.Load()
+	if !t.replicated {
+		t.source, t.address = source, addressOf(source)
+	}
 	d.limiter.Lock()
 	now := d.clock.now()
-	refusal, ok := d.rules.screen(now, &t.record, t.replicated)
+	refusal, ok := d.rules.screen(now, t)
 	var wait int64
 	if ok && !t.replicated {
 		wait = d.limiter.Attempt(now, source)
@@ -154,12 +160,12 @@ func (d *Directory) verifyQueued() {
 	}
 }
 
-// verify is PUB-6. If it returns false, t is answered.
+// verify is PUB-6, and then POL-11. If it returns false, t is answered.
 func (d *Directory) verify(t *task) bool {
 	r := &t.record
 	t.digest = r.Digest()
 	if d.holds(t) || d.options.Verify(r.Author, t.digest, r.Signature) {
-		return true
+		return d.filter(t)
 	}
 	d.answer(t, badSignature)
 	return false

@@ -117,14 +117,17 @@ func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s
 func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int) ([]wire.Record, error) {
 	return d.read(ctx, owned, func(now int64) (entries []*entry) {
 		from := max(from, now-d.rules.TTLSeconds)
-		d.index.byAge.Ascend(age{timestamp: from}, func(a age) bool {
-			// The index orders one second's entries by use, so take all of the last second.
-			if d.rules.ahead(now, a.timestamp) || len(entries) >= max(limit, 1) && a.timestamp > entries[len(entries)-1].Timestamp {
-				return false
-			}
-			entries = append(entries, a.entry)
-			return true
-		})
+		for _, tree := range []ages{d.index.byAge, d.index.pinned} {
+			enough := len(entries) + max(limit, 1)
+			tree.Ascend(age{timestamp: from}, func(a age) bool {
+				// The index orders one second's entries by use, so take all of the last second.
+				if d.rules.ahead(now, a.timestamp) || len(entries) >= enough && a.timestamp > entries[len(entries)-1].Timestamp {
+					return false
+				}
+				entries = append(entries, a.entry)
+				return true
+			})
+		}
 		slices.SortFunc(entries, func(a, b *entry) int {
 			return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), cmp.Compare(a.Position, b.Position))
 		})

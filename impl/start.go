@@ -19,6 +19,7 @@ const (
 	metaEpochs   = "epochs"   // JSON of []epoch
 	metaSettings = "settings" // JSON of the last enabled wire.Settings
 	metaPeers    = "peers"    // JSON of each peer's cursor, by name
+	metaPolicy   = "policy"   // JSON of the last enabled policy's summary
 )
 
 // progress is written with every batch, as big-endian 8-byte integers.
@@ -81,7 +82,7 @@ func (d *Directory) start() error {
 	first.setMeta(metaEpochs, past)
 	first.setMeta(metaSettings, d.rules.Settings)
 	d.unsaved = first.meta
-	if err := d.trim(last); err != nil {
+	if err := d.startPolicy(contents, last); err != nil {
 		d.view.release()
 		return err
 	}

@@ -20,6 +20,7 @@ type Stats struct {
 	Superseded int64 // records removed under their own author's cap, or by a tie
 	Evicted    int64 // records removed under the directory's cap
 	Expired    int64 // records removed after their TTL
+	Blocked    int64 // records removed because their authors were blocked
 	Damaged    int64 // records lost to damage on disk, and damaged files that lost none
 
 	Commits    int64
@@ -53,6 +54,7 @@ type totals struct {
 	mu                    sync.Mutex
 	published, replicated map[wire.Status]int64
 	removed               [damage + 1]int64
+	takenDown             int64
 	commits               int64
 	commitTime            time.Duration
 	within                [len(commitBounds)]int64
@@ -78,6 +80,12 @@ func (t *totals) damaged(n int) {
 	t.removed[damage] += int64(n)
 }
 
+func (t *totals) blocked(n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.takenDown += int64(n)
+}
+
 func (t *totals) committed(took time.Duration, removed []removal) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -99,7 +107,7 @@ func (t *totals) snapshot() Stats {
 	s := Stats{
 		Published: maps.Clone(t.published), Replicated: maps.Clone(t.replicated),
 		Superseded: t.removed[superseded], Evicted: t.removed[capacity],
-		Expired: t.removed[expiry], Damaged: t.removed[damage],
+		Expired: t.removed[expiry], Blocked: t.takenDown, Damaged: t.removed[damage],
 		Commits: t.commits, CommitTime: t.commitTime, CommitsWithin: map[time.Duration]int64{},
 	}
 	for i, bound := range commitBounds {

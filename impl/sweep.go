@@ -29,12 +29,21 @@ func (d *Directory) repeat(ctx context.Context, chore func(*batch)) error {
 	}
 }
 
-// sweep fills b with damaged entries, and those that had expired at the time.
+// sweep fills b with damaged entries, those that had expired at the time, and
+// those that the policy excludes.
 func (d *Directory) sweep(b *batch, at int64) {
 	b.buried = d.damaged[:min(len(d.damaged), store.MaxDeletes)]
 	for e := b.oldest(); e != nil && d.rules.expired(at, e.Timestamp) && !b.full(); e = b.oldest() {
 		b.drop(e, expiry)
 	}
+	for e := range b.pinnedBefore(at - d.rules.TTLSeconds) {
+		if b.full() {
+			break
+		}
+		b.drop(e, expiry)
+	}
+	d.enforcePolicy(b)
+	d.sweepGraces(b, at)
 }
 
 // every runs work at each interval, and whenever sooner delivers, until the
@@ -69,8 +78,7 @@ func (d *Directory) sweepInBackground() {
 		d.setFault(room)
 	}
 	// A hidden record becomes visible with no commit to wake its subscribers.
-	newest := d.index.newest()
-	hiding := newest != nil && d.rules.ahead(d.clock.now(), newest.Timestamp)
+	hiding := d.rules.ahead(d.clock.now(), d.index.newest())
 	if hiding || d.wasHiding {
 		d.wake()
 	}

@@ -10,8 +10,9 @@ import (
 )
 
 // ErrWouldDelete means that [Open] was given a lower TTL or cap than the folder
-// last had, which would delete live records. Nothing was deleted. The error's
-// text names the setting, both values and the count. See [WithAllowDeletion].
+// last had, or fewer pinned authors, which would delete live records. Nothing was
+// deleted. The error's text names the setting, both values and the count. See
+// [WithAllowDeletion].
 var ErrWouldDelete = errors.New("the new settings would delete live records")
 
 // planTrim is RUN-3. It returns what a start must delete, in order, in a batch
@@ -46,7 +47,7 @@ func (d *Directory) planTrim() *batch {
 // losses is RUN-4. For each setting that is lower than it last was, it says how
 // many live records that costs, if any. It adds to the plan those that a lower
 // TTL makes expire.
-func (d *Directory) losses(plan *batch, last wire.Settings) (texts []string) {
+func (d *Directory) losses(plan *batch, last wire.Settings, lists summary) (texts []string) {
 	before := rules{last}
 	shortened := func(e *entry) bool {
 		return d.rules.expired(plan.now, e.Timestamp) && !before.expired(plan.now, e.Timestamp)
@@ -78,14 +79,18 @@ func (d *Directory) losses(plan *batch, last wire.Settings) (texts []string) {
 			texts = append(texts, fmt.Sprintf("%s was %d and is now %d, which deletes %d of %d", s.name, s.was, s.is, s.deletions, d.feed.entries.Len()))
 		}
 	}
+	if p := d.policy.Load(); lost[capacity] > 0 && lists.Pinned > 0 && p.summary != lists && d.rules.MaxTotalEntries >= last.MaxTotalEntries {
+		texts = append(texts, fmt.Sprintf("pinnedAuthors had %d keys and now has %d, and those that are left out count towards maxTotalEntries, which deletes %d of %d",
+			lists.Pinned, len(p.pinned), lost[capacity], d.feed.entries.Len()))
+	}
 	return texts
 }
 
 // trim brings the directory within its settings, unless that would lose what
 // the operator has not agreed to lose.
-func (d *Directory) trim(last wire.Settings) error {
+func (d *Directory) trim(last wire.Settings, lists summary) error {
 	plan := d.planTrim()
-	losses := strings.Join(d.losses(plan, last), "; ")
+	losses := strings.Join(d.losses(plan, last, lists), "; ")
 	if losses != "" && !d.options.AllowDeletion {
 		return fmt.Errorf("%w: %s", ErrWouldDelete, losses)
 	}

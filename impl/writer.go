@@ -2,6 +2,7 @@ package impl
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/store"
@@ -13,12 +14,19 @@ type task struct {
 	record     wire.Record
 	digest     wire.Digest
 	replicated bool
+	source     string
+	address    netip.Addr    // the source's, if it is one
+	screened   *policy       // the one that let it in
+	pinned     bool          // its author is, when it is judged
 	verified   chan struct{} // closed once digest and forged are set; nil if they already are
 	forged     bool          // and so already answered
 
 	// chore, if not nil, fills a batch of its own, with Directory.mu held. It
 	// changes nothing else, since the batch may fail.
 	chore func(*batch)
+	// prepare, if not nil, runs just before a chore's batch is begun, under the
+	// same hold of Directory.mu. What it changes stays, even if the batch fails.
+	prepare func()
 
 	done   chan struct{} // closed once result or err is set; nil if one already is
 	result wire.Result
@@ -58,10 +66,14 @@ func (d *Directory) wait(ctx context.Context, t *task) error {
 
 // do has the writer run a chore, and commit what it changes.
 func (d *Directory) do(ctx context.Context, chore func(*batch)) error {
+	return d.perform(ctx, &task{chore: chore})
+}
+
+func (d *Directory) perform(ctx context.Context, t *task) error {
 	if err := d.ready(ctx); err != nil {
 		return err
 	}
-	t := &task{chore: chore, done: make(chan struct{})}
+	t.done = make(chan struct{})
 	d.enqueue(ctx, t)
 	return d.wait(ctx, t)
 }
@@ -159,6 +171,9 @@ func (d *Directory) decideAndCommit(group []*task) (now int64, err error) {
 	}
 
 	d.mu.Lock()
+	if prepare := group[0].prepare; prepare != nil {
+		prepare()
+	}
 	b := d.newBatch()
 	for _, t := range group {
 		if t.chore != nil {
@@ -186,15 +201,39 @@ func (d *Directory) judge(b *batch, t *task) {
 		t.result = d.rules.badTimestamp(b.now, t.record.Timestamp)
 		return
 	}
+	p := d.policy.Load()
+	if p != t.screened {
+		if refusal, ok := p.screen(t); !ok {
+			t.result = refusal
+			return
+		}
+	}
+	t.pinned = p.pinned[t.record.Author]
 	result, displaced, why := d.rules.decide(b.now, &b.overlay, t)
 	t.result = result
-	if result.Status != wire.Stored {
+	switch {
+	case result.Status != wire.Stored && result.Status != wire.Full:
+		return
+	case displaced != nil && why == superseded:
+		b.drop(displaced, why)
+		b.put(t, displaced.Charge) // POL-7
+		return
+	}
+	c, lapsed, refusal, ok := d.rules.claim(b, p, t)
+	if !ok {
+		t.result = refusal
+		b.overShare++
+	}
+	if t.result.Status != wire.Stored {
 		return
 	}
 	if displaced != nil {
 		b.drop(displaced, why)
 	}
-	b.put(t)
+	if lapsed != nil {
+		b.takeOver(lapsed)
+	}
+	b.put(t, c)
 }
 
 // reclaimBytes is how much is stored before the reclaimer is woken early, so

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +36,10 @@ func serveCommand() *cobra.Command {
 		Short: "Run a relay",
 		Long: `Run a relay until SIGTERM or Ctrl-C. Without --config it is enabled, on the
 default settings. With --config the file decides, so it must say
-{"signedDirectory": {"enabled": true}}.`,
+{"signedDirectory": {"enabled": true}}.
+
+SIGHUP reads the file again, and applies its policy and peers with no client
+dropped. Other settings need a restart.`,
 		Example: `  signeddir serve
   signeddir serve --config config.json --data /var/lib/signeddir --peer https://relay.example
   signeddir serve --listen :443 --tls-cert fullchain.pem --tls-key privkey.pem`,
@@ -57,6 +63,10 @@ default settings. With --config the file decides, so it must say
 }
 
 func (f serveFlags) serve(ctx context.Context) (err error) {
+	// From first to last, so that a signal during the start or the stop ends nothing.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+
 	c := config.Default()
 	c.Settings.Enabled = true
 	if f.config != "" {
@@ -64,15 +74,8 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if f.peers != nil {
-		c.Peers = f.peers
-	}
-	for _, url := range c.Peers { // before the data folder is touched
-		if _, err := client.New(url, client.Options{}); err != nil && f.peers != nil {
-			return command.Usage(fmt.Errorf("--peer: %w", err))
-		} else if err != nil {
-			return fmt.Errorf("config %s: signedDirectory.peers: %w", f.config, err)
-		}
+	if err := f.choosePeers(&c); err != nil { // before the data folder is touched
+		return err
 	}
 	handler := logcap.New(slog.NewTextHandler(os.Stderr, nil))
 	defer handler.Flush()
@@ -94,7 +97,7 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
-	d, err := f.allowDeletion.open(f.data, c.Settings, impl.WithLogger(log),
+	d, err := f.allowDeletion.open(f.data, c.Settings, impl.WithLogger(log), impl.WithPolicy(c.Policy),
 		impl.WithMaxPageBytes(c.Limits.MaxPageBytes), impl.WithMaxSources(c.Limits.MaxSources))
 	if err != nil {
 		return err
@@ -123,6 +126,28 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 	if !c.Settings.Enabled {
 		log.Warn("the directory is disabled, and refuses every request; set signedDirectory.enabled to true", "config", f.config)
 	}
+	if n := d.Stats().Blocked; n > 0 {
+		log.Info("the records of blocked authors were deleted", "count", n)
+	}
+	var reloading sync.WaitGroup
+	reloading.Go(func() { reloader{f, c, d, follower, log}.run(ctx, hangups) })
+	defer reloading.Wait()
+	defer stop()
 	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "data", f.data, "records", d.Stats().Records, "version", command.Version())
 	return r.Serve(ctx, listener, secure)
+}
+
+// choosePeers lets --peer replace the config's peers, and checks their URLs.
+func (f serveFlags) choosePeers(c *config.Config) error {
+	if f.peers != nil {
+		c.Peers = f.peers
+	}
+	for _, url := range c.Peers {
+		if _, err := client.New(url, client.Options{}); err != nil && f.peers != nil {
+			return command.Usage(fmt.Errorf("--peer: %w", err))
+		} else if err != nil {
+			return fmt.Errorf("config %s: signedDirectory.peers: %w", f.config, err)
+		}
+	}
+	return nil
 }

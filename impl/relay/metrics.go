@@ -20,7 +20,7 @@ func (r *Relay) serveMetrics() func(*exchange) {
 	return func(x *exchange) { h.ServeHTTP(x.w, x.req) }
 }
 
-// A collector reads the relay's state at each scrape. No label takes a value
+// A collector reads the relay's state at each scrape. No label takes a text
 // from a client.
 type collector struct{ *Relay }
 
@@ -44,12 +44,22 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		counter("publishes_total", "Publishes by clients, by status.", stats.Published[status], "status", string(status))
 		counter("replicated_total", "Records from peers, by status.", stats.Replicated[status], "status", string(status))
 	}
-	for cause, n := range map[string]int64{"superseded": stats.Superseded, "capacity": stats.Evicted, "expired": stats.Expired, "damaged": stats.Damaged} {
+	for cause, n := range map[string]int64{
+		"superseded": stats.Superseded, "capacity": stats.Evicted, "expired": stats.Expired, "blocked": stats.Blocked, "damaged": stats.Damaged,
+	} {
 		counter("evictions_total", "Records removed, by cause.", n, "cause", cause)
 	}
 	gauge("records", "Records held.", stats.Records)
 	gauge("payload_bytes", "Bytes of the payloads held.", stats.Bytes)
 	gauge("storage_fault", "1 while records cannot be stored.", oneIf(stats.Fault != nil))
+
+	reserve := c.d.Reserve()
+	gauge("places", "Places that the reserve rule counts.", reserve.Places)
+	gauge("open_places", "Places that any network may take.", reserve.Open)
+	gauge("reserve_reached", "1 while a network that has its share gets no new place.", oneIf(reserve.Reached))
+	for _, n := range reserve.Heaviest {
+		gauge("network_places", "Places of each of the ten heaviest networks that have their share.", n.Places, "network", n.Network.String())
+	}
 
 	buckets := map[float64]uint64{}
 	for bound, n := range stats.CommitsWithin {

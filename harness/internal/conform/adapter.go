@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
@@ -43,7 +44,7 @@ type adapterSubscription struct {
 }
 
 // adapterFeatures are the optional features that an Adapter declares.
-var adapterFeatures = []string{}
+var adapterFeatures = []string{"policy"}
 
 var silent = slog.New(slog.DiscardHandler)
 
@@ -88,7 +89,7 @@ func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) 
 		return answer, errors.New("settings is missing")
 	case r.Op == "reset":
 		a.now.Store(*r.Now)
-		return answer, a.reset(*r.Settings)
+		return answer, a.reset(r)
 	case a.d == nil:
 		return answer, fmt.Errorf("%.32q is no op that can come before a reset", r.Op)
 	}
@@ -98,7 +99,12 @@ func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) 
 		a.now.Store(*r.Now)
 	case "restart":
 		if err = a.stop(); err == nil {
-			err = a.start(*r.Settings)
+			err = a.start(r)
+		}
+	case "policy":
+		var p wire.Policy
+		if p, err = policyOf(r, a.d.Settings()); err == nil {
+			err = a.d.SetPolicy(ctx, p)
 		}
 	case "sweep":
 		if a.d.Settings().Enabled {
@@ -116,7 +122,7 @@ func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) 
 	return answer, err
 }
 
-func (a *Adapter) reset(s wire.Settings) (err error) {
+func (a *Adapter) reset(r Request) (err error) {
 	if err = a.Close(); err != nil {
 		return err
 	}
@@ -125,20 +131,32 @@ func (a *Adapter) reset(s wire.Settings) (err error) {
 	} else if a.folder, err = os.MkdirTemp("", "signeddir-adapter"); err != nil {
 		return err
 	}
-	return a.start(s)
+	return a.start(r)
 }
 
-func (a *Adapter) start(s wire.Settings) error {
+// policyOf returns the request's policy, or none at all if it has none.
+func policyOf(r Request, s wire.Settings) (wire.Policy, error) {
+	if r.Policy == nil {
+		return wire.Policy{}, nil
+	}
+	return config.ParsePolicy(r.Policy, s)
+}
+
+func (a *Adapter) start(r Request) error {
+	p, err := policyOf(r, *r.Settings)
+	if err != nil {
+		return err
+	}
 	options := []impl.Option{
 		// Late in the second, and with the shortest pages allowed, so that a slip at either edge shows.
 		impl.WithClock(func() time.Time { return time.Unix(a.now.Load(), 999_000_000) }),
 		impl.WithMaxPageBytes(wire.MaxPayloadBytes),
-		impl.WithLogger(silent), tuning.ManualSweep,
+		impl.WithLogger(silent), impl.WithPolicy(p), tuning.ManualSweep,
 	}
 	if a.store != nil {
 		options = append(options, tuning.Store(a.store))
 	}
-	d, err := impl.Open(a.folder, s, options...)
+	d, err := impl.Open(a.folder, *r.Settings, options...)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 
 	"github.com/coder/websocket"
@@ -66,9 +67,12 @@ func (f *front) exchange(ctx context.Context, connection, source string, message
 }
 
 func (f *front) dial(ctx context.Context, source string) (*websocket.Conn, error) {
+	if _, err := netip.ParseAddr(source); err != nil {
+		source = "source " + source // so that no name passes for an address with a port
+	}
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		ours, theirs := net.Pipe()
-		f.arriving <- pipe{theirs, address("source " + source)}
+		f.arriving <- pipe{theirs, address(source)}
 		return ours, nil
 	}}
 	defer transport.CloseIdleConnections()

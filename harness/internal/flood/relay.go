@@ -1,9 +1,12 @@
 package flood
 
 import (
+	"context"
 	"sync"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -51,6 +54,38 @@ func (m *modelRelay) List() (records []wire.Record) {
 
 func (m *modelRelay) Sweep()   { m.d.Sweep(m.clock.Load()) }
 func (m *modelRelay) Restart() { m.d.Restart(m.clock.Load(), m.settings) }
+
+type implRelay struct {
+	t    rig.Tester
+	d    *impl.Directory
+	open func() *impl.Directory
+}
+
+// OpenImpl is an Opener of package impl, on a store in memory.
+func OpenImpl(t rig.Tester, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
+	st := memstore.New()
+	open := func() *impl.Directory { return rig.OpenStore(t, st, s, clock, impl.WithPolicy(p)) }
+	return &implRelay{t, open(), open}
+}
+
+func (i *implRelay) Publish(source string, r wire.Record) wire.Status {
+	result, _ := i.d.Publish(context.Background(), source, r) // The result says it all.
+	return result.Status
+}
+
+func (i *implRelay) Replicate(r wire.Record) wire.Status {
+	results, err := i.d.Replicate(context.Background(), r)
+	rig.NoError(i.t, err)
+	return results[0].Status
+}
+
+func (i *implRelay) List() []wire.Record { return rig.ListAll(i.t, i.d) }
+func (i *implRelay) Sweep()              { rig.NoError(i.t, i.d.Sweep(context.Background())) }
+
+func (i *implRelay) Restart() {
+	rig.NoError(i.t, i.d.Close())
+	i.d = i.open()
+}
 
 // signatures spares the runs, which all use the same few keys and times, from
 // signing again.

@@ -42,7 +42,7 @@ func (f DirectFront) Publish(source int, r model.Record) wire.Result {
 			return f.Directory.Submit(ctx, source, r).Wait(ctx)
 		}
 	}
-	result, err := publish(context.Background(), fmt.Sprint(source), rig.WireRecord(r))
+	result, err := publish(context.Background(), rig.Source(source), rig.WireRecord(r))
 	if result.Status.OK() != (err == nil) || result.Message == "" || err != nil && wire.ResultOf(err) != result {
 		f.T.Fatalf("PUB-18: the result %+v comes with the error %v", result, err)
 	}
@@ -189,6 +189,7 @@ func (b HTTPBody) Result() wire.Result {
 var codeOfStatus = map[wire.Status]int{
 	"": 200, "stored": 200, "duplicate": 200, "malformed": 400, "bad_timestamp": 400, "bad_signature": 400,
 	"stale": 409, "too_large": 413, "rate_limited": 429, "disabled": 503, "unavailable": 503, "full": 507,
+	"blocked": 403, "over_share": 507,
 }
 
 func (f *httpFront) send(method, path string, header http.Header, body []byte) *http.Response {

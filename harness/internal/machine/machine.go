@@ -43,6 +43,8 @@ type Subscriber interface {
 type Kind struct {
 	Open   func(*rapid.T, *impl.Directory) FrontEnd // called at each start
 	Badger bool
+	// Policy draws one at each start, and changes it while running.
+	Policy bool
 	// Narrow, if not nil, is what the front end keeps of a publish's answer.
 	Narrow func(wire.Result) wire.Result
 	// Actions are added to the machine's own.
@@ -55,6 +57,7 @@ type Machine struct {
 	met      map[string]int // over all runs
 	clock    *rig.Clock
 	Settings wire.Settings
+	policy   wire.Policy
 	sources  int64 // the size of the limiter's table
 	reopen   func() *impl.Directory
 
@@ -90,20 +93,25 @@ func Run(t *testing.T, checks int, kind Kind) {
 		if kind.Badger {
 			dir := t.TempDir()
 			m.reopen = func() *impl.Directory {
-				return rig.OpenFolder(rt, dir, m.Settings, m.clock, impl.WithMaxSources(m.sources))
+				return rig.OpenFolder(rt, dir, m.Settings, m.clock, impl.WithMaxSources(m.sources), impl.WithPolicy(m.policy))
 			}
 		} else {
 			st := memstore.New()
 			m.reopen = func() *impl.Directory {
-				return rig.OpenStore(rt, st, m.Settings, m.clock, impl.WithMaxSources(m.sources))
+				return rig.OpenStore(rt, st, m.Settings, m.clock, impl.WithMaxSources(m.sources), impl.WithPolicy(m.policy))
 			}
 		}
-		m.Model = model.New(m.modelSettings())
+		m.Model, m.policy = model.New(m.modelSettings()), m.drawPolicy(rt)
+		m.Model.SetPolicy(m.Now(), rig.ModelPolicy(m.policy))
 		m.start()
 		defer m.stop()
 		rt.Repeat(m.weightedActions())
 	})
-	if missed := slices.DeleteFunc(slices.Clone(mustMeet), func(what string) bool { return met[what] > 0 }); len(missed) > 0 && !t.Failed() {
+	wanted := mustMeet
+	if kind.Policy {
+		wanted = mustMeetWithPolicy
+	}
+	if missed := slices.DeleteFunc(slices.Clone(wanted), func(what string) bool { return met[what] > 0 }); len(missed) > 0 && !t.Failed() {
 		t.Errorf("the runs never met: %s", strings.Join(missed, "; "))
 	}
 	t.Logf("met: %v", met)
@@ -119,8 +127,11 @@ func (m *Machine) weightedActions() map[string]func(*rapid.T) {
 		"sweep": (*Machine).sweep, "restart": (*Machine).restart,
 	}
 	maps.Copy(actions, m.Actions)
+	if m.Policy {
+		actions["setPolicy"] = (*Machine).setPolicy
+	}
 	var names []string
-	weights := map[string]int{"publish": 24, "replicate": 8, "list": 5, "get": 6, "tick": 6, "subscribe": 2}
+	weights := map[string]int{"publish": 24, "replicate": 8, "list": 5, "get": 6, "tick": 6, "subscribe": 2, "setPolicy": 4}
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		names = append(names, slices.Repeat([]string{name}, max(weights[name], 1))...)
 	}
@@ -230,8 +241,12 @@ func (m *Machine) publish(t *rapid.T) {
 		rig.Pick(t, "malformation", malformations...)(&r)
 	}
 	source := rig.Pick(t, "source", 0, 0, 1, 2)
+	if m.Policy && source == 2 {
+		source = 256 // on another network
+	}
 	before := m.Model.Held()
-	answer := m.Model.Publish(m.Now(), string(rune('a'+source)), r)
+	m.noteClaim(r)
+	answer := m.Model.Publish(m.Now(), rig.Source(source), r)
 	t.Logf("source %d sends %.3x %d %q: %s", source, r.Author, r.Timestamp, r.Payload, answer.Rule)
 	m.NotePublish(before, source, r, answer)
 
@@ -240,6 +255,9 @@ func (m *Machine) publish(t *rapid.T) {
 		want = m.Narrow(want)
 	}
 	Same(t, answer.Rule, want, m.Front.Publish(source, r))
+	if answer.Status == "stored" {
+		m.checkPlaces(t)
+	}
 }
 
 // replicate gives several records in one call, so that they share a commit.
@@ -373,6 +391,7 @@ func (m *Machine) sweep(t *rapid.T) {
 	m.Model.Sweep(m.Now())
 	if !refusedIf(t, !m.Settings.Enabled, m.d.Sweep(context.Background())) {
 		Same(t, "TIME-1, TIME-2: records after a sweep", int64(len(m.Model.Held())), m.d.Stats().Records)
+		m.checkPlaces(t)
 	}
 }
 
@@ -384,10 +403,11 @@ func (m *Machine) restart(t *rapid.T) {
 	m.stop()
 	if change == "settings" {
 		m.Settings = drawSettings(t)
+		m.policy = m.drawPolicy(t)
 	}
 	m.Settings.Enabled = change != "disable"
 	live, _ := m.Model.List(m.Now(), 0, 0, 0)
-	m.Model.Restart(m.Now(), m.modelSettings())
+	m.Model.RestartWith(m.Now(), m.modelSettings(), rig.ModelPolicy(m.policy))
 	m.note(len(m.Model.Held()) < len(live.Entries), "restart that drops records")
 	m.start()
 
@@ -408,7 +428,9 @@ func (m *Machine) checkState(t *rapid.T) {
 	all, _ := m.Model.List(m.Now(), 0, 0, 0)
 	want := RecordsOf(all.Entries)
 	Same(t, "EVI-1, EVI-2, EVI-3, PUB-17, RUN-1, RUN-2, RUN-3: the visible records", want, rig.ListAll(t, m.d))
-	if held := m.d.Stats().Records; held > m.Settings.MaxTotalEntries {
+	held := m.d.Stats().Records
+	m.note(held > m.Settings.MaxTotalEntries, "pinned beyond the cap")
+	if held > m.Settings.MaxTotalEntries+int64(len(m.policy.PinnedAuthors))*m.Settings.MaxEntriesPerAuthor {
 		t.Fatalf("G-2: %d records are held", held)
 	}
 	slices.SortStableFunc(want, func(a, b wire.Record) int { return int(a.Timestamp - b.Timestamp) })

@@ -26,8 +26,11 @@ var BehindProxy = relay.Options{TrustedProxies: []netip.Prefix{netip.MustParsePr
 
 // SourceHeader names a source by a documentation address, which is never dialled.
 func SourceHeader(source int) http.Header {
-	return http.Header{"X-Forwarded-For": {fmt.Sprintf("192.0.2.%d", source)}}
+	return http.Header{"X-Forwarded-For": {Source(source)}}
 }
+
+// Source is the address of a numbered source. Each 256 share a network.
+func Source(n int) string { return fmt.Sprintf("192.0.%d.%d", 2+n/256, n%256) }
 
 // Patience ends a read that would otherwise hang a failing test.
 const Patience = 30 * time.Second

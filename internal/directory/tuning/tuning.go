@@ -4,12 +4,16 @@
 package tuning
 
 import (
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
+
+// ErrUnknownPolicy is explained at Options.UnknownPolicy.
+var ErrUnknownPolicy = errors.New("its relay had pinned, blocked or allowed authors")
 
 // Options come to an impl.Option with their defaults filled in.
 type Options struct {
@@ -18,6 +22,12 @@ type Options struct {
 	MaxSources    int64
 	MaxPageBytes  int64
 	AllowDeletion bool
+	Policy        wire.Policy
+	Filter        func(source string, record wire.Record) error
+
+	// UnknownPolicy says that Policy is only a guess at the folder's. If the
+	// folder last had lists of authors, the start fails with [ErrUnknownPolicy].
+	UnknownPolicy bool
 
 	// OpenStore is store.Open. Replace it for a store in memory, or wrap it for
 	// one that fails.

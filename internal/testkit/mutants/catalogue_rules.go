@@ -87,12 +87,12 @@ func init() {
 		// Replicated records.
 		{"peer-is-trusted", "REP-1", "impl/publish.go", "if d.holds(t) ||", "if t.replicated || d.holds(t) ||", vectors},
 		{"peer-is-rate-limited", "REP-2", "impl/publish.go", "if ok && !t.replicated {", "if ok {", vectors},
-		{"peer-has-the-window", "REP-3", "impl/rules.go", "!replicated && now-t", "now-t", vectors},
+		{"peer-has-the-window", "REP-3", "impl/rules.go", "!job.replicated && now-t", "now-t", vectors},
 		{"replicated-tie-evicts", "REP-4", "impl/rules.go", "&& !t.replicated:", ":", vectors},
 		{
 			"replicated-not-in-feed", "REP-5", "impl/writer.go",
-			"b.put(t)",
-			"if e := b.put(t); t.replicated { b.drop(e, superseded) }",
+			"b.put(t, c)",
+			"if b.put(t, c); t.replicated { b.drop(b.added[len(b.added)-1], superseded) }",
 			vectors,
 		},
 

@@ -188,7 +188,11 @@ func (s *session) greetPeer() error {
 		status.Connected, status.LastError = true, ""
 	})
 	s.log.Info("a trusted HiveRelay relay connected", "peer", s.peer.url)
-	s.fetch = fetch{}
+	return s.fetchAll()
+}
+
+func (s *session) fetchAll() error {
+	s.fetch, s.void = fetch{}, s.Directory.Bookmark(s.peer.url).Void
 	return s.requestList(0)
 }
 
@@ -238,8 +242,16 @@ func (s *session) listed(timestamps []int64, fault error) error {
 	return s.requestList(next)
 }
 
-// fetchDeferred asks again for records that were ahead, once one is not (HR-23).
+// fetchDeferred asks again for records that were ahead, once one is not (HR-23),
+// and for all of them once the directory wants its peers read again (POL-10).
 func (s *session) fetchDeferred(now int64) error {
+	select {
+	case <-s.void:
+		if !s.fetch.awaited {
+			return s.fetchAll()
+		}
+	default:
+	}
 	since := s.fetch.deferred
 	if since == 0 || s.fetch.awaited || since >= now+s.Directory.Settings().ClockSkewToleranceSeconds {
 		return nil

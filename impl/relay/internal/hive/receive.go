@@ -37,6 +37,7 @@ type session struct {
 	// These belong to the turns and the pushing, which never run at once.
 	batch batch
 	fetch fetch
+	void  <-chan struct{} // as in impl.Bookmark, since the last fetch of everything
 }
 
 var errCapacity = &pipeline.HangUp{Code: websocket.StatusTryAgainLater, Reason: "RELAY_AT_CAPACITY"} // in HiveRelay's words
