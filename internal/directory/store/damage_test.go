@@ -1,0 +1,206 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+	"github.com/signeddir/signeddir/internal/testkit/simdisk"
+)
+
+// varied returns a store with a checkpoint, a sealed journal and an open one,
+// each with live and deleted records. Its last commit does all that one can.
+func varied(t *testing.T) *subject {
+	s := newSubject(t)
+	s.commit([]Put{s.next(1, 0), s.next(2, 10), s.next(3, 0)})
+	check(t, s.Close())
+	s.start()
+	s.commit([]Put{s.next(4, 0), s.next(5, 0)}, 1)
+	s.reclaim()
+	check(t, s.Close())
+	s.start()
+	s.commit([]Put{s.next(6, 0), s.next(7, 0)}, 4)
+	s.commit([]Put{s.next(8, 0), s.next(9, 600)}, 2, 6)
+	return s
+}
+
+func lost(contents Contents) (n int) {
+	for _, d := range contents.Damage {
+		n += d.Records
+	}
+	return n
+}
+
+// LIM-4, G-4: a flipped bit, anywhere in any file of a stopped or killed store,
+// is reported, and costs the record that it is in and no other.
+func TestEveryByteDamaged(t *testing.T) {
+	s := varied(t)
+	killed := s.disk.Files()
+	check(t, s.Close())
+	for how, files := range map[string]map[string][]byte{"killed": killed, "stopped": s.disk.Files()} {
+		for name, data := range files {
+			for at := 0; at < len(data) && name != formatFile; at++ {
+				if name == manifestFile && at%4096 > 600 && at%97 != 0 && !need.Long() { // the padding
+					continue
+				}
+				data[at] ^= 1 << (at % 8)
+				store, found, contents := openAll(t, simdisk.Of(files))
+				data[at] ^= 1 << (at % 8)
+
+				want := maps.Clone(s.held)
+				for position, p := range want {
+					if start := bytes.Index(data, p.Payload); start >= 0 && at >= start-recordOverhead+sumSize && at < start+p.Size+sumSize {
+						delete(want, position)
+					}
+				}
+				if !maps.EqualFunc(found, want, samePut) || string(contents.Meta["head"]) != "9" {
+					t.Fatalf("%s, byte %d of %s: it holds %v, want %v", how, at, name, positions(found), positions(want))
+				}
+				if len(contents.Damage) != 1 || contents.Damage[0].File != name || lost(contents) < len(s.held)-len(want) {
+					t.Fatalf("%s, byte %d of %s: it reports %v", how, at, name, contents.Damage)
+				}
+				check(t, store.Close())
+			}
+		}
+	}
+}
+
+// LIM-4: the loss of a file, or of its end, is counted, and reported until upkeep
+// has mended the store.
+func TestFilesLostOrCut(t *testing.T) {
+	s := varied(t)
+	check(t, s.Close())
+	for name, data := range s.disk.Files() {
+		if _, ok := segmentID(name); !ok {
+			continue
+		}
+		for _, size := range []int{-1, 0, len(data) / 2, len(data) - 1} {
+			files := s.disk.Files()
+			if delete(files, name); size >= 0 {
+				files[name] = data[:size]
+			}
+			damaged := &subject{t: t, disk: simdisk.Of(files)}
+			var contents Contents
+			damaged.Store, damaged.held, contents = openAll(t, damaged.disk)
+			if len(contents.Damage) != 1 || lost(contents) != len(s.held)-len(damaged.held) {
+				t.Errorf("%s at %d bytes: it holds %v of %v, and reports %v", name, size, positions(damaged.held), positions(s.held), contents.Damage)
+			}
+			damaged.reclaim()
+			check(t, damaged.Close())
+			damaged.start()
+		}
+	}
+}
+
+func TestManifestLost(t *testing.T) {
+	s := varied(t)
+	for _, data := range [][]byte{nil, {}, make([]byte, 8192)} {
+		files := s.disk.Files()
+		if files[manifestFile] = data; data == nil {
+			delete(files, manifestFile)
+		}
+		d := simdisk.Of(files)
+		store, err := OpenFolder(d.Folder(), "", small)
+		check(t, err)
+		_, _, err = readAll(store)
+		if _ = store.Close(); !errors.Is(err, errBeyondRepair) || !maps.EqualFunc(d.Files(), files, bytes.Equal) {
+			t.Errorf("with %d bytes of a manifest: %v, or files were changed", len(data), err)
+		}
+	}
+}
+
+// G-5: a last commit that is cut short anywhere, or lacks any sector, vanishes
+// whole: its records, its deletions and its named values.
+func TestTornCommit(t *testing.T) {
+	s := varied(t)
+	name := s.onDisk("<record 9>")
+	before, start := maps.Clone(s.held), len(s.disk.Files()[name])
+	s.commit([]Put{s.next(1, 700), s.next(2, 0), s.next(3, 900)}, 3, 9)
+	whole := s.disk.Files()[name]
+	var tears [][]byte
+	for size := start; size < len(whole); size++ {
+		tears = append(tears, whole[:size])
+	}
+	for at := start &^ 511; at < len(whole); at += 512 {
+		blank := bytes.Clone(whole)
+		clear(blank[max(at, start):min(at+512, len(whole))])
+		tears = append(tears, blank)
+	}
+	for i, data := range tears {
+		files := s.disk.Files()
+		files[name] = data
+		_, found, contents := openAll(t, simdisk.Of(files))
+		if !maps.EqualFunc(found, before, samePut) || string(contents.Meta["head"]) != "9" || len(contents.Damage) > 0 {
+			t.Fatalf("tear %d of %d leaves %v and the damage %v, want %v", i, len(tears), positions(found), contents.Damage, positions(before))
+		}
+	}
+
+	// Once the store has been quiet, a blank sector can only be damage.
+	s.reclaim()
+	files := s.disk.Files()
+	clear(files[name][(start+1023)&^511:][:512])
+	if _, found, contents := openAll(t, simdisk.Of(files)); found[3].Position != 0 || lost(contents) == 0 {
+		t.Errorf("LIM-4: a blank sector leaves %v, and the damage %v", positions(found), contents.Damage)
+	}
+}
+
+// G-1: a payload that looks like a journal of another store is never taken for
+// records, even when the search for the next frame leads through it.
+func TestPayloadWithFalseFrames(t *testing.T) {
+	other := varied(t)
+	s := newSubject(t)
+	p := s.next(1, 0)
+	p.Payload = other.disk.Files()[other.onDisk("<record 9>")]
+	p.Size = len(p.Payload)
+	s.commit([]Put{p})
+	s.commit(nil)
+	files := s.disk.Files()
+	data := files[s.onDisk("<record 9>")]
+	data[bytes.Index(data, p.Payload)-recordOverhead+sumSize] ^= 1
+	if _, found, contents := openAll(t, simdisk.Of(files)); len(found) != 0 || lost(contents) != 1 {
+		t.Errorf("it holds %v, and reports %v", positions(found), contents.Damage)
+	}
+}
+
+// LIM-4: damage that comes while the store is open is met by a read, or by upkeep.
+func TestDamageWhileOpen(t *testing.T) {
+	dir := t.TempDir()
+	folder, err := disk.Claim(dir)
+	check(t, err)
+	s := &subject{t: t, held: map[uint64]Put{}}
+	s.Store, err = OpenFolder(folder, "", small)
+	check(t, err)
+	defer s.Close()
+	_, _, err = readAll(s)
+	check(t, err)
+	s.commit([]Put{s.next(1, 0), s.next(2, 0), s.next(3, 4000)})
+	s.commit(nil)
+	path := filepath.Join(dir, "00000001.journal")
+	data, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, []byte(strings.Replace(string(data), "<record 2>", "<record X>", 1)), 0o600))
+
+	names := func(when string, err error) {
+		if e, ok := errors.AsType[*DamageError](err); !ok || !slices.Equal(e.Positions, []uint64{2}) {
+			t.Errorf("%s: %v", when, err)
+		}
+	}
+	read := func() error {
+		snapshot := s.Snapshot()
+		defer snapshot.Release()
+		readsAll(t, snapshot, []Put{s.held[1], s.held[3]})
+		_, err := snapshot.Read([]Header{s.held[1].Header, s.held[2].Header, s.held[3].Header}, nil)
+		return err
+	}
+	names("a read", read())
+	_, err = s.Reclaim()
+	names("a checkpoint", err)
+	names("a read of that", read())
+}

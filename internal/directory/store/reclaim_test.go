@@ -1,0 +1,251 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/testkit/need"
+	"github.com/signeddir/signeddir/internal/testkit/simdisk"
+	"github.com/signeddir/signeddir/wire"
+)
+
+// churn commits a random batch that keeps about so many records.
+func (s *subject) churn(dice *rand.Rand, keep int) {
+	var puts []Put
+	var deletes []uint64
+	for range dice.IntN(5) {
+		puts = append(puts, s.next(byte(dice.IntN(20)), dice.IntN(400)))
+	}
+	for held := positions(s.held); len(held) > keep && len(deletes) < 10; {
+		i := dice.IntN(len(held))
+		deletes, held = append(deletes, held[i]), append(held[:i], held[i+1:]...)
+	}
+	s.commit(puts, deletes...)
+}
+
+// readsAll requires that a snapshot has these records.
+func readsAll(t *testing.T, snapshot Snapshot, want []Put) {
+	headers := make([]Header, len(want))
+	for i := range want {
+		headers[i] = want[i].Header
+	}
+	records, err := snapshot.Read(headers, nil)
+	if err != nil {
+		t.Errorf("G-7: %v", err)
+	}
+	for i, p := range puts(headers[:len(records)], records) {
+		if !samePut(p, want[i]) {
+			t.Errorf("G-1: position %d reads as %q", p.Position, p.Payload)
+		}
+	}
+}
+
+func (s *subject) all() (all []Put) {
+	for _, position := range positions(s.held) {
+		all = append(all, s.held[position])
+	}
+	return all
+}
+
+// G-4, RUN-1, LIM-2: through any mix of commits, upkeep and restarts, nothing is
+// lost, nothing comes back, and the space and the files follow the live records.
+func TestRandomUse(t *testing.T) {
+	seeds := uint64(8)
+	if need.Long() {
+		seeds = 500
+	}
+	for seed := range seeds {
+		s, dice, keep := newSubject(t), rand.New(rand.NewPCG(seed, 0)), 150
+		for range 600 {
+			switch n := dice.IntN(100); {
+			case n < 85:
+				s.churn(dice, keep)
+			case n < 87:
+				keep = dice.IntN(300)
+			case n < 94:
+				// A snapshot outlasts the files that it reads.
+				snapshot, then := s.Snapshot(), s.all()
+				s.churn(dice, 0)
+				s.reclaim()
+				readsAll(t, snapshot, then)
+				snapshot.Release()
+				s.reclaim()
+				s.withinBounds()
+			case n < 96:
+				check(t, s.Close())
+				s.start()
+			default:
+				s.kill()
+				s.disk = s.disk.PowerCut(dice)
+				s.start()
+			}
+		}
+	}
+}
+
+func (s *subject) withinBounds() {
+	s.t.Helper()
+	live, size, segments := 0, 0, 0
+	for _, p := range s.held {
+		live += recordOverhead + p.Size + 32 // and badger's share
+	}
+	for name, data := range s.disk.Files() {
+		if _, ok := segmentID(name); ok {
+			size, segments = size+len(data), segments+1
+		}
+	}
+	if size > live*3/2+3*small.SegmentBytes || segments > 4*live/small.SegmentBytes+2 || s.disk.OpenFiles() != segments {
+		s.t.Fatalf("LIM-2: %d live bytes take %d, in %d files, with %d open", live, size, segments, s.disk.OpenFiles())
+	}
+}
+
+// G-4: what is deleted or scrubbed while its checkpoint is being written must not
+// live on in it.
+func TestChangesDuringACheckpoint(t *testing.T) {
+	s := newSubject(t)
+	s.commit([]Put{s.next(1, 2000), s.next(2, 2000), s.next(3, 0)})
+	s.commit(nil) // This seals the journal.
+	writing, changed := make(chan struct{}), make(chan struct{})
+	s.Store.(*files).folder = pausing{s.Store.(*files).folder, sync.OnceFunc(func() {
+		close(writing)
+		<-changed
+	})}
+	go func() {
+		defer close(changed)
+		<-writing
+		gone := s.held[2]
+		delete(s.held, 2)
+		if err := s.Commit(Batch{Deletes: []Header{gone.Header}, Scrub: []wire.PublicKey{gone.Author}}); err != nil {
+			t.Error(err)
+		}
+	}()
+	s.reclaim()
+	if name := s.onDisk("<author 2>"); name != "" {
+		t.Errorf("the scrubbed record is in %s", name)
+	}
+	check(t, s.Close())
+	s.start()
+}
+
+// pausing calls a function before it makes a checkpoint.
+type pausing struct {
+	disk.Folder
+	pause func()
+}
+
+func (p pausing) Create(name string) (disk.File, error) {
+	if strings.HasSuffix(name, ".sst") {
+		p.pause()
+	}
+	return p.Folder.Create(name)
+}
+
+// Run this one with -race, too.
+func TestCommitsBesideUpkeep(t *testing.T) {
+	s, dice := newSubject(t), rand.New(rand.NewPCG(1, 0))
+	done := make(chan struct{})
+	var others sync.WaitGroup
+	others.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(100 * time.Microsecond):
+				if _, err := s.Reclaim(); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+	})
+	for range 1000 {
+		s.churn(dice, 60)
+		snapshot, then := s.Snapshot(), s.all()
+		others.Go(func() {
+			defer snapshot.Release()
+			readsAll(t, snapshot, then)
+		})
+	}
+	close(done)
+	others.Wait()
+	s.kill()
+	s.start()
+}
+
+// A scrub reaches the author's records in the open journal, in checkpoints, and
+// those that were replaced long before, even in an earlier run.
+func TestScrub(t *testing.T) {
+	s := newSubject(t)
+	for i := range 40 {
+		s.commit([]Put{s.next(byte(i%20), 300)})
+	}
+	s.reclaim()
+	s.commit(nil, 8)
+	check(t, s.Close())
+	s.start()
+	s.commit([]Put{s.next(7, 0)}, 28)
+	s.commit(nil, 41)
+	s.reclaim()
+	for _, position := range []int{8, 28, 41} {
+		if s.onDisk(fmt.Sprintf("<author 7><record %d>", position)) == "" {
+			t.Fatalf("record %d left with no scrub, so the test shows nothing", position)
+		}
+	}
+	check(t, s.Commit(Batch{Scrub: []wire.PublicKey{{7}}}))
+	s.reclaim()
+	if name := s.onDisk("<author 7>"); name != "" {
+		t.Errorf("the author's bytes are still in %s", name)
+	}
+	s.kill()
+	s.start()
+}
+
+// A segment that cannot be read is kept, and holds up no other.
+func TestUnreadableSegment(t *testing.T) {
+	s := newSubject(t)
+	for range 4 {
+		s.commit([]Put{s.next(1, 2000), s.next(1, 2000)})
+	}
+	s.commit(nil, 1, 3, 5)
+	bad := s.onDisk("<record 6>")
+	s.disk.Before = func(operation, name string) simdisk.Fault {
+		if operation == "read" && name == bad {
+			return simdisk.Refused
+		}
+		return simdisk.None
+	}
+	store := s.Store.(*files)
+	store.Settle = time.Hour
+	check(t, s.Commit(Batch{Scrub: []wire.PublicKey{{1}}}))
+	if _, err := s.Reclaim(); !errors.Is(err, simdisk.ErrInjected) {
+		t.Fatalf("the first step: %v", err)
+	}
+	s.reclaim()
+	if s.onDisk("<record 1>") != "" || s.onDisk("<record 3>") != "" || s.onDisk("<record 6>") != bad {
+		t.Error("the other segments were not rewritten, or the bad one was")
+	}
+	s.disk.Before, store.Settle = nil, 0
+	s.reclaim()
+	if s.onDisk("<record 5>") != "" {
+		t.Error("it was not tried again")
+	}
+	s.kill()
+	s.start()
+}
+
+func TestEmptyValueDeletesItsName(t *testing.T) {
+	for _, stop := range []func(*subject){(*subject).kill, func(s *subject) { check(t, s.Close()) }} {
+		s := newSubject(t)
+		check(t, s.Commit(Batch{Meta: map[string][]byte{"a": {1}, "b": {2}}}))
+		check(t, s.Commit(Batch{Meta: map[string][]byte{"a": nil}}))
+		stop(s)
+		if _, _, contents := openAll(t, s.disk); fmt.Sprint(contents.Meta) != "map[b:[2]]" {
+			t.Errorf("the named values are %v", contents.Meta)
+		}
+	}
+}
