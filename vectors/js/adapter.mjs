@@ -11,10 +11,13 @@ import { digest, sign, toHex, verify } from './record.mjs';
 import { Store } from './store.mjs';
 
 /** @import { Settings } from './settings.mjs' */
+/** @import { Change } from './store.mjs' */
 
 let now = 0;
 /** @type {Directory | undefined} */
 let directory;
+/** @type {Change[]} */
+let backup = [];
 /** @type {Map<string, Connection>} */
 const connections = new Map();
 
@@ -78,8 +81,11 @@ function answer(request) {
       return {};
     case 'send':
       return { reply: toHex(connection(request.connection).receive(fromHex(request.bytes), request.source)) };
-    case 'poll':
-      return { messages: connection(request.connection).poll().map(toHex) };
+    case 'poll': {
+      const messages = [];
+      for (let message; (message = connection(request.connection).next()); ) messages.push(toHex(message));
+      return { messages };
+    }
     case 'replicate':
       return { status: replicate(running(), fromHex(request.bytes)).status };
     case 'sweep':
@@ -87,6 +93,12 @@ function answer(request) {
       return {};
     case 'restart':
       start(request.settings, running().store);
+      return {};
+    case 'backup':
+      backup = running().store.history();
+      return {};
+    case 'restore':
+      start(running().settings, new Store(backup));
       return {};
     case 'sign': {
       const record = sign(fromHex(request.seed), request.timestamp, fromHex(request.payload));

@@ -5,12 +5,14 @@ import { readRecord, readRequest, readRequestId, write } from './messages.mjs';
 /** @import { Directory } from './directory.mjs' */
 /** @import { Reply, Request, Result } from './messages.mjs' */
 
-const MAX_MESSAGE_BYTES = 131072;
+export const MAX_MESSAGE_BYTES = 131072;
 const DEFAULT_LIMIT = 500;
 const MAX_LIMIT = 1000;
 
 /** @type {Result} */
-const DISABLED = { status: 'disabled', message: 'the directory is disabled' };
+export const DISABLED = { status: 'disabled', message: 'the directory is disabled' };
+/** @type {Result} */
+export const TOO_LONG = { status: 'too_large', message: 'the message is too long' };
 
 /**
  * The answer to what could not be read. `disabled` comes before `malformed` (PUB-1, READ-1).
@@ -18,7 +20,7 @@ const DISABLED = { status: 'disabled', message: 'the directory is disabled' };
  * @param {unknown} error
  * @returns {Result}
  */
-function refusal(directory, error) {
+export function refusal(directory, error) {
   if (!(error instanceof Malformed)) throw error;
   return directory.settings.enabled ? { status: 'malformed', message: error.message } : DISABLED;
 }
@@ -37,9 +39,20 @@ export function replicate(directory, bytes) {
   }
 }
 
+/**
+ * LIST-1 to LIST-3.
+ * @param {Directory} directory
+ * @param {{cursor?: string, since?: number, limit?: number}} query
+ */
+export function list(directory, { cursor = 'start', since = 0, limit = DEFAULT_LIMIT }) {
+  const { store } = directory;
+  const page = directory.read(store.positionOf(cursor), since, Math.min(limit, MAX_LIMIT));
+  return { records: page.entries.map((entry) => entry.record), cursor: store.cursorAt(page.position), more: page.remaining > 0 };
+}
+
 export class Connection {
   /** @type {{id: number, position: number} | undefined} */
-  #subscription;
+  subscription;
   #directory;
 
   /** @param {Directory} directory */
@@ -53,10 +66,6 @@ export class Connection {
    * @param {string} source
    */
   receive(bytes, source) {
-    if (bytes.length > MAX_MESSAGE_BYTES) {
-      this.#subscription = undefined; // LIM-1: the connection closes.
-      return write({ id: 0, type: 'result', status: 'too_large', message: 'the message is too long' });
-    }
     let id = 0; // WS-6
     try {
       const item = parse(bytes);
@@ -81,31 +90,29 @@ export class Connection {
         return { type: 'result', ...directory.publish(request.record, source) };
       case 'get':
         return { type: 'records', records: directory.get(request.authorPubkey) };
-      case 'list': {
-        const { cursor = 'start', since = 0, limit = DEFAULT_LIMIT } = request; // LIST-1, LIST-2
-        const page = directory.read(store.positionOf(cursor), since, Math.min(limit, MAX_LIMIT));
-        const records = page.entries.map((entry) => entry.record);
-        return { type: 'page', records, cursor: store.cursorAt(page.position), more: page.remaining > 0 };
-      }
+      case 'list':
+        return { type: 'page', ...list(directory, request) };
       case 'subscribe': {
         const position = request.cursor ? store.positionOf(request.cursor) : store.end; // SUB-1
-        this.#subscription = { id: request.id, position }; // WS-5
+        this.subscription = { id: request.id, position }; // WS-5
         return this.#feed({ entries: [], position, remaining: directory.read(position, 0, 0).remaining });
       }
     }
   }
 
-  /** SUB-2: reads the subscription to the end of the feed. LIST-2's bounds keep each message within WS-5's. */
-  poll() {
-    const subscription = this.#subscription;
-    if (!subscription) return []; // SUB-3
-    const messages = [];
-    for (;;) {
-      const page = this.#directory.read(subscription.position, 0, MAX_LIMIT);
-      subscription.position = page.position;
-      if (page.entries.length === 0) return messages;
-      messages.push(write({ id: subscription.id, ...this.#feed(page) }));
-    }
+  /** SUB-2: the next `feed` that has events, if any. LIST-2's bounds keep it within WS-5's. */
+  next() {
+    const { subscription } = this;
+    if (!subscription) return undefined; // SUB-3
+    const page = this.#directory.read(subscription.position, 0, MAX_LIMIT);
+    subscription.position = page.position;
+    return page.entries.length > 0 ? write({ id: subscription.id, ...this.#feed(page) }) : undefined;
+  }
+
+  /** SUB-4: a `feed` without events, for a subscription that has caught up. */
+  signOfLife() {
+    const { id, position } = /** @type {{id: number, position: number}} */ (this.subscription);
+    return write({ id, ...this.#feed({ entries: [], position, remaining: 0 }) });
   }
 
   /**

@@ -3,6 +3,7 @@
 import { Limiter } from './limiter.mjs';
 import { digest, toHex, verify } from './record.mjs';
 import { checkSettings } from './settings.mjs';
+import { StorageError } from './store.mjs';
 
 /** @import { Result } from './messages.mjs' */
 /** @import { SignedRecord } from './record.mjs' */
@@ -20,6 +21,10 @@ const byAge = (a, b) => a.record.timestamp - b.record.timestamp || a.lastUse - b
 
 /** One run of a relay, from a start to the next. */
 export class Directory {
+  /** HTTP-5. */
+  totals = { totalPublished: 0, totalReplicated: 0, totalRejected: 0, totalEvicted: 0 };
+  /** Called after each record that is stored. */
+  onStored = () => {};
   #limiter;
 
   /**
@@ -38,7 +43,7 @@ export class Directory {
       // RUN-3
       this.sweep();
       for (const entries of this.#byAuthor()) this.#trim(entries, settings.maxEntriesPerAuthor);
-      this.#trim(this.#held(), settings.maxTotalEntries);
+      this.totals.totalEvicted += this.#trim(this.#held(), settings.maxTotalEntries);
     }
   }
 
@@ -62,7 +67,11 @@ export class Directory {
 
   /** The entries that fill the caps, visible or hidden, in feed order. */
   #held() {
-    return [...this.store.entries].filter((entry) => !this.#isExpired(entry.record));
+    return [...this.store.entries.values()].filter((entry) => !this.#isExpired(entry.record));
+  }
+
+  #expired() {
+    return [...this.store.entries.values()].filter((entry) => this.#isExpired(entry.record));
   }
 
   #byAuthor() {
@@ -93,23 +102,54 @@ export class Directory {
    */
   #trim(entries, cap) {
     const excess = Math.max(0, entries.length - cap);
-    for (const entry of this.#evictionOrder(entries).slice(0, excess)) this.store.entries.delete(entry);
+    return this.#remove(this.#evictionOrder(entries).slice(0, excess));
+  }
+
+  /**
+   * @param {Entry[]} entries
+   * @returns {number} How many they were.
+   */
+  #remove(entries) {
+    if (entries.length > 0) this.store.commit({ remove: entries.map((entry) => entry.position) });
+    return entries.length;
   }
 
   sweep() {
     if (!this.settings.enabled) return; // RUN-3
-    for (const entry of this.store.entries) {
-      if (this.#isExpired(entry.record)) this.store.entries.delete(entry);
-    }
+    this.totals.totalEvicted += this.#remove(this.#expired());
   }
 
   /**
-   * PUB-3 to PUB-6. The caller has applied PUB-1 and PUB-2.
+   * Section 3. The caller has applied PUB-1 and PUB-2.
    * @param {SignedRecord} record
    * @param {string | null} source Null for a replicated record (REP-1).
    * @returns {Result}
    */
   publish(record, source) {
+    let result;
+    try {
+      result = this.#judge(record, source);
+    } catch (error) {
+      if (!(error instanceof StorageError)) throw error;
+      result = { status: 'unavailable', message: error.message }; // PUB-16
+    }
+    if (result.status === 'stored') {
+      this.totals.totalPublished++;
+      if (source === null) this.totals.totalReplicated++;
+      this.onStored();
+    } else if (result.status !== 'duplicate') {
+      this.totals.totalRejected++;
+    }
+    return result;
+  }
+
+  /**
+   * PUB-3 to PUB-6.
+   * @param {SignedRecord} record
+   * @param {string | null} source
+   * @returns {Result}
+   */
+  #judge(record, source) {
     const replicated = source === null;
     const now = this.clock();
     if (record.payload.length > this.settings.maxEntryBytes) {
@@ -151,7 +191,10 @@ export class Directory {
       const [loser] = this.#evictionOrder(held);
       const lead = record.timestamp - loser.record.timestamp;
       const wins = this.#isAhead(loser.record) || (replicated ? lead > 0 : lead >= 0); // EVI-3, REP-4
-      return wins ? this.#keep(record, loser) : this.#withClock('full', 'the directory is full'); // PUB-13, PUB-12
+      if (!wins) return this.#withClock('full', 'the directory is full'); // PUB-12
+      const result = this.#keep(record, loser); // PUB-13
+      this.totals.totalEvicted++;
+      return result;
     }
     return this.#keep(record); // PUB-14
   }
@@ -162,11 +205,12 @@ export class Directory {
    * @returns {Result}
    */
   #keep(record, replaced) {
-    if (replaced) this.store.entries.delete(replaced);
     // The new record may be taking an expired one's place. If that one stayed, it could come
     // back to life (TIME-3) and overfill a cap.
-    this.sweep();
-    this.store.append(record);
+    const expired = this.#expired();
+    const remove = [...expired, ...(replaced ? [replaced] : [])].map((entry) => entry.position);
+    this.store.commit({ remove, add: { position: this.store.end + 1, record } }); // FEED-1
+    this.totals.totalEvicted += expired.length;
     return { status: 'stored', message: 'stored' };
   }
 

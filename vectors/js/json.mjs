@@ -1,7 +1,8 @@
-// ENC-6 and ENC-7: reading a record from JSON.
+// ENC-6 and ENC-7: records in JSON.
 import { Buffer } from 'node:buffer';
 import { parseTree } from 'jsonc-parser';
 import { Malformed, decodeUtf8 } from './cbor.mjs';
+import { toHex } from './record.mjs';
 
 /** @import { Node } from 'jsonc-parser' */
 /** @import { SignedRecord } from './record.mjs' */
@@ -79,4 +80,12 @@ export function readJsonRecord(bytes) {
     payload: asBase64(members.get('payload')),
     signature: asHex(members.get('signature'), 64),
   };
+}
+
+/**
+ * ENC-6: what `JSON.stringify` is to write for a record.
+ * @param {SignedRecord} record
+ */
+export function jsonRecord({ authorPubkey, timestamp, payload, signature }) {
+  return { authorPubkey: toHex(authorPubkey), timestamp, payload: Buffer.from(payload).toString('base64'), signature: toHex(signature) };
 }

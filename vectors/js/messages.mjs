@@ -54,13 +54,15 @@ export function readRecord(item) {
 
 /**
  * FEED-2.
- * @param {Item | undefined} item
+ * @param {string} text
  */
-function readCursor(item) {
-  const text = asText(item);
+export function checkCursor(text) {
   if (!/^[A-Za-z0-9._~-]{1,128}$/.test(text)) throw new Malformed('not a cursor');
   return text;
 }
+
+/** @param {Item | undefined} item */
+const readCursor = (item) => checkCursor(asText(item));
 
 /** @param {Item | undefined} item */
 const optionalCursor = (item) => (item && asText(item) !== '' ? readCursor(item) : undefined);

@@ -12,6 +12,18 @@
  * @property {number} clockSkewToleranceSeconds
  */
 
+/** @type {Settings} */
+export const DEFAULTS = {
+  enabled: false,
+  maxEntryBytes: 8192,
+  ttlSeconds: 86400,
+  maxEntriesPerAuthor: 1,
+  publishRatePerMinute: 5,
+  maxTotalEntries: 10000,
+  evictionPolicy: 'ttl-oldest-then-lru',
+  clockSkewToleranceSeconds: 60,
+};
+
 /** @param {unknown} value */
 const isCount = (value, max = Number.MAX_SAFE_INTEGER) =>
   typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= max;
