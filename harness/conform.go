@@ -11,32 +11,40 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/harness/internal/conform/blackbox"
 )
 
 // ConformOptions are the flags of the command signeddir-conform, which
-// docs/implementing.md describes. Set one of Exec and URL.
+// docs/implementing.md describes. Set one of Exec, Serve and URL.
 type ConformOptions struct {
 	Exec    string        // a shell command that starts an adapter (SPEC.md, Annex A)
+	Serve   string        // a shell command that starts a relay (SPEC.md, Annex C)
 	URL     string        // of a running relay, which is sent test records
-	Timeout time.Duration // for each answer; 10 seconds if zero
+	Timeout time.Duration // for each answer; if zero, 10 seconds, or 30 with Serve
 	JUnit   string        // a file for the report as JUnit XML, if not empty
 
-	// The rest goes with Exec.
-	Scenarios []string       // files to run in place of the built-in vectors
+	// These go with Exec and Serve.
 	Only      *regexp.Regexp // if not nil, selects cases by name or by rule
 	Seed      uint64         // of the random sequences
 	Sequences int            // how many of them to run
-	Save      string         // the file for one that fails, once it is shrunk
+
+	// These go with Exec.
+	Scenarios []string // files to run in place of the built-in vectors
+	Save      string   // the file for a sequence that fails, once it is shrunk
 }
 
 // Conform tests an implementation against SPEC.md and writes the report to out.
 // An error means that the test could not be run, or its report not written.
 func Conform(ctx context.Context, o ConformOptions, out io.Writer) (passed bool, err error) {
-	o.Timeout = cmp.Or(o.Timeout, 10*time.Second)
+	const timeout = 10 * time.Second
 	var report *conform.Report
-	if o.URL != "" {
-		report, err = conform.Probe(ctx, o.URL, o.Timeout)
-	} else {
+	switch {
+	case o.URL != "":
+		report, err = blackbox.Probe(ctx, o.URL, cmp.Or(o.Timeout, timeout))
+	case o.Serve != "": // Many relays share the machine.
+		report, err = blackbox.Serve(ctx, blackbox.Plan{Command: o.Serve, Timeout: cmp.Or(o.Timeout, 3*timeout), Only: o.Only, Seed: o.Seed, Sequences: o.Sequences})
+	default:
+		o.Timeout = cmp.Or(o.Timeout, timeout)
 		report, err = conformExec(ctx, o)
 	}
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
@@ -66,6 +74,7 @@ func conformExec(ctx context.Context, o ConformOptions) (_ *conform.Report, err 
 		if plan.Files, err = conform.Vectors(); err != nil {
 			return nil, err
 		}
+		plan.Files = append(plan.Files, conform.Built())
 	}
 	subject, err := conform.Start(o.Exec, o.Timeout)
 	if err != nil {
@@ -76,6 +85,7 @@ func conformExec(ctx context.Context, o ConformOptions) (_ *conform.Report, err 
 	if len(report.Outcomes)+report.Undeclared == 0 {
 		return nil, fmt.Errorf("no case has a name or a rule that matches %q", o.Only)
 	}
+	report.Whole = o.Only == nil && o.Scenarios == nil
 	report.AddExit(exit)
 	return report, nil
 }

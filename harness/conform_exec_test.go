@@ -56,7 +56,7 @@ func TestConformOwnAdapter(t *testing.T) {
 		args = append(args, "--only", "RUN-1|FEED-4|ENC-.*|REC-.*", "--sequences", "2")
 	}
 	out, status := conformCommand(t, dir, args...)
-	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 2 skipped, 0 not run", "\nPASS\n")
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("the run left %v behind", left)
 	}
@@ -109,7 +109,7 @@ func TestConformUsage(t *testing.T) {
 		status int
 		want   string
 	}{
-		{nil, 2, "give one of --exec and --url"},
+		{nil, 2, "give one of --exec, --serve and --url"},
 		{[]string{"--exec", "x", "--url", "y"}, 2, "give one of"},
 		{[]string{"--url", "http://127.0.0.1:1", "--seed", "2"}, 2, "seed"},
 		{[]string{"--exec", "x", "--only", "("}, 2, "--only"},

@@ -86,7 +86,7 @@ func TestConformRandomSequences(t *testing.T) {
 		t.Fatal(text)
 	}
 	for _, rule := range strings.Fields("PUB-3 PUB-4 PUB-5 PUB-6 PUB-7 PUB-8 PUB-9 PUB-10 PUB-11 PUB-12 PUB-13 PUB-14 EVI-3 REP-3 REP-4 SUB-2 LIST-3 READ-1 RUN-1") {
-		if !strings.Contains(text, "pass  "+rule+" ") {
+		if !strings.Contains(text, "pass  "+rule+" ") && !strings.Contains(text, "part  "+rule+" ") {
 			t.Errorf("no sequence reaches %s", rule)
 		}
 	}

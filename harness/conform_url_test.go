@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/harness/internal/conform/blackbox"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
@@ -70,7 +70,7 @@ func TestConformURL(t *testing.T) {
 	}{
 		{name: "the defaults", settings: rig.Enabled(), want: []string{
 			"pass  PUB-5 ", "pass  PUB-11 ", "pass  HTTP-3 ", "pass  LIM-1 ", "pass  SUB-4 ", "skip  PUB-8 ", "allows 5 publishes a minute",
-			"needs the relay's clock", "Test records written: 2", "Attempts used: 5.", "0 failed, 5 skipped",
+			"n/a   REP-6    not reachable in this mode", "Test records written: 2", "Attempts used: 5.", "0 failed, 1 skipped, 0 not run",
 		}},
 		{name: "no rate limit", settings: rig.Unlimited(), want: []string{"pass  PUB-8 ", "skip  PUB-5 ", "Test records written: 4"}},
 		{name: "small and wide settings", settings: with(func(s *wire.Settings) {
@@ -106,7 +106,7 @@ func TestConformURL(t *testing.T) {
 			base = conformProxy(t, base, c.proxy)
 		}
 		probes.Go(func() {
-			report, err := conform.Probe(t.Context(), base, 90*time.Second)
+			report, err := blackbox.Probe(t.Context(), base, 90*time.Second)
 			if err != nil {
 				t.Errorf("%s: %v", c.name, err)
 				return

@@ -23,7 +23,7 @@ func conformVectors(t *testing.T) []conform.File {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return files
+	return append(files, conform.Built())
 }
 
 func conformText(r *conform.Report) string {

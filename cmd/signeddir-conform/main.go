@@ -7,57 +7,54 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"regexp"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/harness"
-	"github.com/signeddir/signeddir/internal/text/printable"
+	"github.com/signeddir/signeddir/internal/cli/command"
 )
 
-func main() {
-	status := 2 // until the usage is found right
-	err := newCommand(&status).Execute()
-	if err == nil && status == 2 { // help was asked for
-		return
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "signeddir-conform:", printable.String(err.Error()))
-	}
-	if status == 2 {
-		fmt.Fprintln(os.Stderr, "Run signeddir-conform --help for the usage.")
-	}
-	os.Exit(status)
-}
+func main() { os.Exit(command.Run(context.Background(), newCommand())) }
 
-func newCommand(status *int) *cobra.Command {
+// The numbers of random sequences. One on a real relay costs several starts.
+const (
+	execSequences  = 30
+	serveSequences = 3
+)
+
+func newCommand() *cobra.Command {
 	var o harness.ConformOptions
 	var only string
 	root := &cobra.Command{
-		Use:   "signeddir-conform (--exec COMMAND | --url URL)",
+		Use:   "signeddir-conform (--exec COMMAND | --serve COMMAND | --url URL)",
 		Short: "Test an implementation of the signed directory against SPEC.md",
 		Long: `Test an implementation of the signed directory against SPEC.md.
 
 With --exec, the shell starts COMMAND, an adapter as in Annex A, which is given
-the vectors and then random sequences. With --url, a running relay is checked as
-far as is possible without its clock; this publishes a few test records to it.
+the vectors and then random sequences, on a clock that the runner sets.
 
-The exit status is 0 if all passed, 1 on any failure, and 2 on wrong usage.`,
+With --serve, the shell starts COMMAND, a whole relay as in Annex C, many times
+over. It finds its config file, data folder and address in SIGNEDDIR_CONFIG,
+SIGNEDDIR_DATA and SIGNEDDIR_LISTEN. The runner uses every route, kills the
+relay, restores its folder and plays its peer. That takes 3 minutes at most.
+
+With --url, a running relay is checked as far as is possible without harm to it;
+this publishes a few test records.
+
+The exit status is 0 if nothing failed, 1 on any failure, and 2 on wrong usage.`,
 		Example: `  signeddir-conform --exec 'node vectors/js/adapter.mjs'
-  signeddir-conform --exec ./adapter --only 'EVI-.*'
-  signeddir-conform --url http://127.0.0.1:8770 --junit report.xml`,
+  signeddir-conform --serve 'node vectors/js/server.mjs' --junit report.xml
+  signeddir-conform --serve ./my-relay --only 'REP-.*'
+  signeddir-conform --url http://127.0.0.1:8770`,
 		Args:              cobra.NoArgs,
-		SilenceUsage:      true,
-		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		PreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			given := cmd.Flags().Changed
 			switch {
-			case (o.Exec == "") == (o.URL == ""):
-				return errors.New("give one of --exec and --url")
-			case o.Timeout <= 0:
+			case o.Exec+o.Serve+o.URL == "", o.Exec != "" && o.Serve+o.URL != "", o.Serve != "" && o.URL != "":
+				return errors.New("give one of --exec, --serve and --url")
+			case given("timeout") && o.Timeout <= 0:
 				return errors.New("--timeout must be above zero")
 			case o.Sequences < 0:
 				return errors.New("--sequences must not be negative")
@@ -66,47 +63,54 @@ The exit status is 0 if all passed, 1 on any failure, and 2 on wrong usage.`,
 					return fmt.Errorf("--only: %w", err)
 				}
 			}
-			if (only != "" || o.Scenarios != nil) && !cmd.Flags().Changed("sequences") {
-				o.Sequences = 0
+			if !given("sequences") && only == "" && o.Scenarios == nil {
+				if o.Sequences = execSequences; o.Serve != "" {
+					o.Sequences = serveSequences
+				}
 			}
-			*status = 1
-			if o.URL != "" {
-				fmt.Fprintln(os.Stderr, "This publishes a few test records to the relay, which serves them until they expire.")
-			}
-			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			passed, err := harness.Conform(ctx, o, os.Stdout)
-			if passed && err == nil {
-				*status = 0
-			}
-			return err
+			return nil
 		},
+		RunE: command.Action(func(ctx context.Context, _ []string) error { return conform(ctx, o) }),
 	}
 	f := root.Flags()
-	f.StringVar(&o.Exec, "exec", "", "start the adapter with this shell `command`")
+	f.StringVar(&o.Exec, "exec", "", "start an adapter with this shell `COMMAND`")
+	f.StringVar(&o.Serve, "serve", "", "start relays with this shell `COMMAND`")
 	f.StringVar(&o.URL, "url", "", "check the running relay at this base `URL`")
-	f.DurationVar(&o.Timeout, "timeout", 10*time.Second, "how long to wait for each answer")
-	f.StringVar(&o.JUnit, "junit", "", "also write the report to this `file`, as JUnit XML")
-	f.StringArrayVar(&o.Scenarios, "scenario", nil, "run this `file` in place of the vectors (repeatable)")
-	f.StringVar(&only, "only", "", "run the cases whose name, or one of whose rules, matches this `regexp`")
+	f.DurationVar(&o.Timeout, "timeout", 0, "wait this `DURATION` for each answer (default 10s, or 30s with --serve)")
+	f.StringVar(&o.JUnit, "junit", "", "also write the report to this `FILE`, as JUnit XML")
+	f.StringVar(&only, "only", "", "run the cases whose name, or one of whose rules, matches this `REGEXP`")
 	f.Uint64Var(&o.Seed, "seed", 1, "seed of the random sequences")
-	f.IntVar(&o.Sequences, "sequences", 30, "number of random sequences; none with --scenario or --only, unless given")
-	f.StringVar(&o.Save, "save", "conform-failure.json", "`file` for a failed random sequence; an existing one is kept")
+	f.IntVar(&o.Sequences, "sequences", 0, "run `N` random sequences (default 30, or 3 with --serve; none with --only or --scenario)")
+	f.StringArrayVar(&o.Scenarios, "scenario", nil, "with --exec, run this `FILE` in place of the vectors (repeatable)")
+	f.StringVar(&o.Save, "save", "conform-failure.json", "with --exec, the `FILE` for a failed random sequence; an existing one is kept")
 	for _, name := range []string{"scenario", "only", "seed", "sequences", "save"} {
 		root.MarkFlagsMutuallyExclusive("url", name)
+	}
+	for _, name := range []string{"scenario", "save"} {
+		root.MarkFlagsMutuallyExclusive("serve", name)
 	}
 
 	root.AddCommand(&cobra.Command{
 		Use:   "adapter",
 		Short: "Be the adapter for this project's own implementation",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := harness.ServeAdapter(cmd.Context(), os.Stdin, os.Stdout)
-			if *status = 0; err != nil {
-				*status = 1
-			}
-			return err
-		},
+		RunE:  command.Action(func(ctx context.Context, _ []string) error { return harness.ServeAdapter(ctx, os.Stdin, os.Stdout) }),
 	})
 	return root
+}
+
+func conform(ctx context.Context, o harness.ConformOptions) error {
+	switch {
+	case o.URL != "":
+		fmt.Fprintln(os.Stderr, "This publishes a few test records to the relay, which serves them until they expire.")
+	case o.Serve != "" && o.Only == nil:
+		fmt.Fprintln(os.Stderr, "This takes one to three minutes, most of it spent waiting on the real clock.")
+	}
+	ctx, stop := command.UntilSignal(ctx)
+	defer stop()
+	passed, err := harness.Conform(ctx, o, os.Stdout)
+	if err == nil && !passed {
+		return command.ErrReported
+	}
+	return err
 }

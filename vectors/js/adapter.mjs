@@ -98,7 +98,7 @@ function answer(request) {
       backup = running().store.history();
       return {};
     case 'restore':
-      start(running().settings, new Store(backup));
+      start(request.settings, new Store(backup));
       return {};
     case 'sign': {
       const record = sign(fromHex(request.seed), request.timestamp, fromHex(request.payload));

@@ -56,7 +56,7 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 			for _, o := range t.failed {
 				c.Failure.Text += printable.String(o.Suite+": "+o.Name) + "\n  " + strings.Join(o.explain(), "\n  ") + "\n"
 			}
-		case "skip", "part":
+		case "skip", "part", "n/a":
 			c.Skipped = &junitMessage{Message: detail}
 		}
 		add(c)

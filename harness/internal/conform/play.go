@@ -18,6 +18,9 @@ import (
 // adapterRule stands in a report for the adapter protocol itself.
 const adapterRule = "Annex A"
 
+// noBackup is no failure, since Annex A lets an adapter decline that request.
+var noBackup = &Failure{}
+
 // A player takes a subject through one case.
 type player struct {
 	subject Subject
@@ -33,8 +36,10 @@ func play(ctx context.Context, subject Subject, c Case) Outcome {
 	for i, s := range c.Steps {
 		if o.Failure != nil {
 			o.Unreached = append(o.Unreached, s.Rules...)
-		} else if o.Failure = p.step(ctx, s); o.Failure != nil {
-			o.Failure.Step, o.Failure.Doing = i+1, s.describe()
+		} else if o.Failure = p.step(ctx, s); o.Failure == noBackup {
+			return Outcome{Name: c.Name, Unreached: []string{"FEED-4"}, Skipped: "the adapter has no backup; add it and restore, or use --serve"}
+		} else if o.Failure != nil {
+			o.Failure.Step, o.Failure.Doing = i+1, s.Describe()
 			o.Unreached = append(o.Unreached, s.Rules...)
 		} else {
 			o.Passed = append(o.Passed, s.Rules...)
@@ -46,7 +51,8 @@ func play(ctx context.Context, subject Subject, c Case) Outcome {
 	return o
 }
 
-func (s Step) describe() string {
+// Describe says what the step does.
+func (s Step) Describe() string {
 	r := s.Request
 	parts := []string{r.Op, r.Kind, s.Note, s.Record, s.Diagnostic}
 	if r.Op == "recode" && s.Diagnostic == "" && s.Note == "" {
@@ -69,6 +75,9 @@ func (p *player) step(ctx context.Context, s Step) *Failure {
 	a, line, f := ask(ctx, p.subject, request)
 	if f != nil {
 		return f
+	}
+	if request.Op == "backup" && a.Error != nil {
+		return noBackup
 	}
 	if f = p.judge(s, a); f != nil {
 		f.Expected, f.Actual = cmp.Or(f.Expected, compact(s.Expect)), cmp.Or(f.Actual, string(line))
@@ -106,22 +115,18 @@ func withCursor(message []byte, cursor, suffix string) []byte {
 	return slices.Concat([]byte{message[0] + 1}, message[1:], []byte("\x66cursor"), text)
 }
 
-func identity(r wire.Record) string {
-	return fmt.Sprint(string(r.Author[:]), string(r.Signature[:]), r.Timestamp, "/", string(r.Payload))
-}
-
 // learn notes the label of the record that s carries, unless that is malformed.
 func (p *player) learn(s Step) {
 	var r wire.Record
 	if request, err := wire.ParseRequest(s.Request.Bytes); err == nil {
-		p.labels[identity(request.Record)] = s.Record
+		p.labels[Identity(request.Record)] = s.Record
 	} else if r.UnmarshalCBOR(s.Request.Bytes) == nil {
-		p.labels[identity(r)] = s.Record
+		p.labels[Identity(r)] = s.Record
 	}
 }
 
 func (p *player) label(r wire.Record) string {
-	return cmp.Or(p.labels[identity(r)], fmt.Sprintf("never sent: %x… at %d", r.Author[:4], r.Timestamp))
+	return cmp.Or(p.labels[Identity(r)], fmt.Sprintf("never sent: %x… at %d", r.Author[:4], r.Timestamp))
 }
 
 // readAnswer refuses a line that Annex A does not allow in answer to op.
@@ -196,7 +201,7 @@ func judgeRecode(want Expect, a Answer) *Failure {
 		if b == nil {
 			return "malformed"
 		}
-		return diagnose(b)
+		return Diagnose(b)
 	}
 	f := &Failure{Problem: "what was written is not what was read", Expected: show(want.Bytes), Actual: show(a.Bytes)}
 	switch {

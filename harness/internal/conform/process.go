@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/conform/child"
 	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
@@ -27,39 +25,32 @@ const maxLine = 16 << 20
 
 // A Process is a subject that a shell command starts.
 type Process struct {
-	cmd     *exec.Cmd
-	timeout time.Duration
-	input   io.WriteCloser
-	output  *os.File
-	log     tail
+	child         *child.Process
+	timeout       time.Duration
+	input, output *os.File
 
-	lines   chan []byte   // closed when the output ends
-	readErr error         // why it ended; set before that
-	exited  chan struct{} // closed once cmd.ProcessState is set
+	lines   chan []byte // closed when the output ends
+	readErr error       // why it ended; set before that
 	running sync.WaitGroup
 	broken  bool
 }
 
 // Start runs command, which then has timeout for each answer. Call Close.
 func Start(command string, timeout time.Duration) (*Process, error) {
-	p := &Process{cmd: shell(command), timeout: timeout, lines: make(chan []byte, 1), exited: make(chan struct{})}
-	// Not StdoutPipe, which Wait would close with the last answer unread.
-	output, theirs, err := os.Pipe()
+	stdin, input, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	p.output, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = output, theirs, &p.log, 500*time.Millisecond
-	if p.input, err = p.cmd.StdinPipe(); err == nil {
-		err = p.cmd.Start()
-	}
+	defer stdin.Close()
+	output, stdout, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, output.Close())
+		return nil, errors.Join(err, input.Close())
 	}
-	p.running.Go(func() {
-		_ = p.cmd.Wait()
-		close(p.exited)
-	})
+	defer stdout.Close()
+	p := &Process{timeout: timeout, input: input, output: output, lines: make(chan []byte, 1)}
+	if p.child, err = child.Start(command, nil, stdin, stdout); err != nil {
+		return nil, errors.Join(err, input.Close(), output.Close())
+	}
 	p.running.Go(func() {
 		defer close(p.lines)
 		scanner := bufio.NewScanner(output)
@@ -88,8 +79,8 @@ func (p *Process) Ask(ctx context.Context, request []byte) ([]byte, error) {
 			return nil, p.fault("the subject wrote a line of more than %d MiB", maxLine>>20)
 		}
 		select {
-		case <-p.exited:
-			return nil, p.fault("the subject ended without an answer (%v)", p.cmd.ProcessState)
+		case <-p.child.Exited():
+			return nil, p.fault("the subject ended without an answer (%v)", p.child.Ending())
 		case <-time.After(min(p.timeout, 5*time.Second)):
 			return nil, p.fault("the subject closed its standard output")
 		}
@@ -103,8 +94,8 @@ func (p *Process) Ask(ctx context.Context, request []byte) ([]byte, error) {
 func (p *Process) fault(format string, args ...any) error {
 	p.broken = true
 	text := fmt.Sprintf(format, args...)
-	if log := p.log.lines(); len(log) > 0 {
-		text += "\nits standard error ended with:\n  " + strings.Join(log, "\n  ")
+	if log := p.child.LastLines(20); log != "" {
+		text += "\nits standard error ended with:" + log
 	}
 	return errors.New(text)
 }
@@ -118,7 +109,7 @@ func (p *Process) Close() (err error) {
 		patience = min(patience, time.Second)
 	}
 	deadline := time.After(patience)
-	for lines, exited := p.lines, p.exited; err == nil && (lines != nil || exited != nil); {
+	for lines, exited := p.lines, p.child.Exited(); err == nil && (lines != nil || exited != nil); {
 		select {
 		case line, ok := <-lines:
 			if lines = nil; ok {
@@ -126,38 +117,15 @@ func (p *Process) Close() (err error) {
 			}
 		case <-exited:
 			exited = nil
-			kill(p.cmd) // A child could keep the output open.
+			p.child.Kill() // A child could keep the output open.
 		case <-deadline:
 			err = fmt.Errorf("the subject did not exit within %v of the end of its input", patience)
 		}
 	}
-	kill(p.cmd)
+	p.child.Kill()
 	_ = p.output.Close()
 	for range p.lines {
 	}
 	p.running.Wait()
 	return err
-}
-
-// A tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p...)
-	t.data = t.data[max(len(t.data)-4096, 0):]
-	return len(p), nil
-}
-
-func (t *tail) lines() (lines []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for line := range strings.Lines(string(t.data)) {
-		lines = append(lines, printable.Cut(strings.TrimRight(line, "\r\n"), 200))
-	}
-	return lines[max(len(lines)-20, 0):]
 }

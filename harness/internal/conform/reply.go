@@ -1,65 +1,12 @@
 package conform
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"github.com/signeddir/signeddir/wire"
 )
-
-var coreDeterministic, _ = cbor.CoreDetEncOptions().EncMode() // The options are the library's own.
-
-// deterministic returns data's value as ENC-1 encodes it, or nil if it has none.
-func deterministic(data []byte) []byte {
-	var v any
-	if cbor.Unmarshal(data, &v) != nil {
-		return nil
-	}
-	out, _ := coreDeterministic.Marshal(v)
-	return out
-}
-
-func diagnose(data []byte) string {
-	if text, err := cbor.Diagnose(data); err == nil {
-		return text
-	}
-	return fmt.Sprintf("the bytes %x", data)
-}
-
-// readReply checks what holds of every reply: its form and its encoding.
-func readReply(data []byte) (wire.Reply, *Failure) {
-	reply, err := wire.ParseReply(data)
-	if err != nil {
-		return reply, &Failure{Rules: []string{"WS-3"}, Problem: "the reply is " + err.Error(), Actual: diagnose(data)}
-	}
-	if right := deterministic(data); !bytes.Equal(data, right) {
-		return reply, &Failure{
-			Rules: []string{"ENC-1"}, Problem: "the reply is not in the deterministic encoding",
-			Expected: fmt.Sprintf("%x", right), Actual: fmt.Sprintf("%x", data),
-		}
-	}
-	if reply.Type == wire.TypeResult {
-		var written map[any]any
-		_ = cbor.Unmarshal(data, &written) // It was read above.
-		r := reply.Result
-		for name, due := range map[string]bool{
-			"now": r.Now != 0 || r.ToleranceSeconds != 0, "toleranceSeconds": r.ToleranceSeconds != 0,
-			"heldTimestamp": r.HeldTimestamp != 0, "retryAfterSeconds": r.RetryAfterSeconds != 0,
-		} {
-			if _, is := written[name]; is != due {
-				return reply, &Failure{
-					Rules: []string{"ENC-1", "WS-3"}, Actual: diagnose(data),
-					Problem: "an optional integer is written exactly when it is not 0, and now also when toleranceSeconds is",
-				}
-			}
-		}
-	}
-	return reply, nil
-}
 
 // meaning returns a reply in the terms of a vector, and its cursor.
 func (p *player) meaning(r wire.Reply) (m Expect, cursor string) {
@@ -89,7 +36,7 @@ func (p *player) meaning(r wire.Reply) (m Expect, cursor string) {
 func agrees[T comparable](want, got *T) bool { return want == nil || got != nil && *want == *got }
 
 func (p *player) judgeReply(s Step, data []byte) *Failure {
-	reply, f := readReply(data)
+	reply, f := ReadReply(data)
 	if f != nil {
 		return f
 	}
@@ -140,8 +87,9 @@ func sameRecords(want, got []string) *Failure {
 // judgePoll takes the events split in any way.
 func (p *player) judgePoll(s Step, messages []Hex) *Failure {
 	all := Expect{Records: []string{}}
+	var feeds []wire.Feed
 	for _, data := range messages {
-		reply, f := readReply(data)
+		reply, f := ReadReply(data)
 		if f != nil {
 			return f
 		}
@@ -150,7 +98,7 @@ func (p *player) judgePoll(s Step, messages []Hex) *Failure {
 			p.cursors[fmt.Sprint(s.SaveCursor, ".", len(all.Records)+i)] = e.Cursor
 		}
 		p.cursors[s.SaveCursor], all.Records = cursor, append(all.Records, got.Records...)
-		all.ID, all.Now = got.ID, got.Now
+		all.ID, all.Now, feeds = got.ID, got.Now, append(feeds, reply.Feed)
 		if f := cmp.Or(
 			unless(reply.Type == wire.TypeFeed, "the message is not a feed"),
 			unless(agrees(s.Expect.ID, got.ID), "the feed lacks its subscription's id", "WS-1", "WS-5"),
@@ -165,12 +113,11 @@ func (p *player) judgePoll(s Step, messages []Hex) *Failure {
 		return f
 	}
 	toCome := len(all.Records)
-	for _, data := range messages {
-		reply, _ := wire.ParseReply(data)
-		if toCome -= len(reply.Feed.Events); reply.Feed.Behind < int64(toCome) {
+	for _, feed := range feeds {
+		if toCome -= len(feed.Events); feed.Behind < int64(toCome) {
 			return &Failure{
 				Rules: []string{"WS-3"}, Problem: "behind is below the number of records still to come",
-				Expected: fmt.Sprint("at least ", toCome), Actual: fmt.Sprint(reply.Feed.Behind),
+				Expected: fmt.Sprint("at least ", toCome), Actual: fmt.Sprint(feed.Behind),
 			}
 		}
 	}

@@ -2,12 +2,10 @@ package conform
 
 import (
 	"bufio"
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/signeddir/signeddir/internal/text/printable"
@@ -15,11 +13,15 @@ import (
 
 // A Report is the outcomes of one run, in order.
 type Report struct {
-	Notes      []string
-	Outcomes   []Outcome
+	Mode Mode
+	// Whole is set unless cases were selected. The report then accounts for
+	// every MUST, and otherwise only for the rules that its cases name.
+	Whole      bool
 	Features   []string // the optional ones that the subject declared
 	Undeclared int      // cases left out, which need another
-	Caveat     string   // follows the verdict PASS
+	Notes      []string
+	Outcomes   []Outcome
+	Caveat     string // follows the verdict PASS
 }
 
 // An Outcome is what became of one case. Its lists hold rule ids, once for each
@@ -35,13 +37,15 @@ type Outcome struct {
 // A Failure is the first wrong answer in a case.
 type Failure struct {
 	Rules            []string
-	Step             int // from 1; 0 if the case has no steps
+	Exchange         []string // what led up to it
+	Step             int      // from 1; 0 if the case has no steps
 	Doing, Problem   string
 	Expected, Actual string
 	Fatal            bool // the subject can be asked nothing more
 }
 
-func (r *Report) add(suite string, o Outcome) {
+// Add appends the outcome of a case of the suite.
+func (r *Report) Add(suite string, o Outcome) {
 	o.Suite = suite
 	r.Outcomes = append(r.Outcomes, o)
 }
@@ -56,31 +60,18 @@ func (r *Report) AddExit(err error) {
 	if err != nil {
 		o.Passed, o.Failure = nil, &Failure{Rules: o.Passed, Problem: err.Error()}
 	}
-	r.add("adapter", o)
+	r.Add("adapter", o)
 }
 
 // FailedRules returns the rules that failures name, in the order of SPEC.md.
 // It is empty exactly when the subject passed.
-func (r *Report) FailedRules() (rules []string) {
+func (r *Report) FailedRules() (ids []string) {
 	for _, o := range r.Outcomes {
 		if o.Failure != nil {
-			rules = append(rules, o.Failure.Rules...)
+			ids = append(ids, o.Failure.Rules...)
 		}
 	}
-	return sortRules(rules)
-}
-
-var families = strings.Fields("REC SET TIME PUB EVI RATE FEED READ LIST GET SUB RUN REP ENC WS HTTP LIM CLI G")
-
-func sortRules(rules []string) []string {
-	place := func(rule string) int {
-		family, number, _ := strings.Cut(rule, "-")
-		n, _ := strconv.Atoi(number)
-		return 1000*slices.Index(families, family) + n
-	}
-	return slices.Compact(slices.SortedFunc(slices.Values(rules), func(a, b string) int {
-		return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a, b))
-	}))
+	return sortRules(ids)
 }
 
 // A tally is the account of one rule.
@@ -88,31 +79,47 @@ type tally struct {
 	rule              string
 	passed, unreached int
 	failed            []Outcome
+	beyond            string // what of the rule this run cannot reach
 }
 
 func (r *Report) tallies() (all []*tally) {
 	byRule := map[string]*tally{}
-	of := func(rule string) *tally {
-		if byRule[rule] == nil {
-			byRule[rule] = &tally{rule: rule}
+	of := func(id string) *tally {
+		if byRule[id] == nil {
+			byRule[id] = &tally{rule: id}
 		}
-		return byRule[rule]
+		return byRule[id]
 	}
 	for _, o := range r.Outcomes {
-		for _, rule := range o.Passed {
-			of(rule).passed++
+		for _, id := range o.Passed {
+			of(id).passed++
 		}
-		for _, rule := range o.Unreached {
-			of(rule).unreached++
+		for _, id := range o.Unreached {
+			of(id).unreached++
 		}
 		if o.Failure != nil {
-			for _, rule := range sortRules(o.Failure.Rules) {
-				of(rule).failed = append(of(rule).failed, o)
+			for _, id := range sortRules(o.Failure.Rules) {
+				of(id).failed = append(of(id).failed, o)
 			}
 		}
 	}
-	for _, rule := range sortRules(slices.Collect(maps.Keys(byRule))) {
-		all = append(all, byRule[rule])
+	for _, rule := range rules() {
+		switch {
+		case byRule[rule.id] != nil:
+			if gap := gaps[r.Mode][rule.id]; gap != "" {
+				of(rule.id).beyond = "not reachable in this mode: " + gap
+			}
+		case !rule.must || !r.Whole || r.endedEarly():
+		case rule.id == "OPT-1":
+			of(rule.id).beyond = "it stands for the rules of the features that are declared"
+		case rule.feature != "" && !slices.Contains(r.Features, rule.feature):
+			of(rule.id).beyond = "the subject does not declare the feature " + rule.feature
+		default:
+			of(rule.id).beyond = "not reachable in this mode: " + unreachable(r.Mode, rule.id)
+		}
+	}
+	for _, id := range sortRules(slices.Collect(maps.Keys(byRule))) {
+		all = append(all, byRule[id])
 	}
 	return all
 }
@@ -121,10 +128,14 @@ func (t *tally) verdict() (word, detail string) {
 	switch {
 	case len(t.failed) > 0:
 		return "FAIL", fmt.Sprintf("%d failed, %d passed", len(t.failed), t.passed)
+	case t.passed+t.unreached == 0:
+		return "n/a", t.beyond
 	case t.passed == 0:
 		return "skip", "not checked"
 	case t.unreached > 0:
 		return "part", fmt.Sprintf("%d passed, %d not checked", t.passed, t.unreached)
+	case t.beyond != "":
+		return "part", fmt.Sprintf("%d passed; %s", t.passed, t.beyond)
 	}
 	return "pass", fmt.Sprintf("%d passed", t.passed)
 }
@@ -132,6 +143,9 @@ func (t *tally) verdict() (word, detail string) {
 // explain returns a failure as lines that are safe for a terminal.
 func (o Outcome) explain() (lines []string) {
 	f := o.Failure
+	for _, line := range f.Exchange {
+		lines = append(lines, "| "+printable.Cut(line, 240))
+	}
 	if f.Step > 0 {
 		lines = append(lines, fmt.Sprintf("step %d: %s", f.Step, printable.Cut(f.Doing, 400)))
 	}
@@ -160,9 +174,11 @@ func (o Outcome) explain() (lines []string) {
 // and last a summary.
 func (r *Report) WriteText(w io.Writer) error {
 	b := bufio.NewWriter(w)
+	verdicts := map[string]int{}
 	for _, t := range r.tallies() {
 		if word, detail := t.verdict(); word != "skip" || !r.endedEarly() {
-			fmt.Fprintf(b, "%s  %-7s  %s\n", word, printable.String(t.rule), detail)
+			fmt.Fprintf(b, "%-4s  %-7s  %s\n", word, printable.String(t.rule), detail)
+			verdicts[word]++
 		}
 	}
 	var passed, failed, skipped, notRun int
@@ -185,10 +201,19 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, note := range r.Notes {
 		fmt.Fprintln(b, printable.String(note))
 	}
+	if len(r.Features) > 0 {
+		fmt.Fprintf(b, "Optional features declared: %s.\n", printable.Cut(strings.Join(r.Features, ", "), 200))
+	}
 	if r.Undeclared > 0 {
 		fmt.Fprintf(b, "Left out: %d cases of optional features that the subject does not declare.\n", r.Undeclared)
 	}
-	fmt.Fprintf(b, "Cases: %d passed, %d failed, %d skipped, %d not run. Rules that are not listed were not checked.\n", passed, failed, skipped, notRun)
+	if !r.Whole || r.endedEarly() {
+		fmt.Fprintln(b, "Rules that are not listed were not checked.")
+	} else {
+		fmt.Fprintf(b, "Rules: %d passed, %d passed in part, %d failed, %d skipped, %d not reachable with %s.\n",
+			verdicts["pass"], verdicts["part"], verdicts["FAIL"], verdicts["skip"], verdicts["n/a"], r.Mode)
+	}
+	fmt.Fprintf(b, "Cases: %d passed, %d failed, %d skipped, %d not run.\n", passed, failed, skipped, notRun)
 	if failed > 0 {
 		fmt.Fprintln(b, "FAIL:", strings.Join(r.FailedRules(), " "))
 	} else {

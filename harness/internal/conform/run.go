@@ -22,16 +22,16 @@ type Plan struct {
 // Run takes the subject through the plan. It stops early if the subject breaks
 // the adapter protocol, and at the first random sequence that fails.
 func Run(ctx context.Context, subject Subject, plan Plan) *Report {
-	r, selects := &Report{}, selector(plan.Only)
+	r, selects := &Report{Mode: Exec}, Selector(plan.Only)
 	declared, _, broken := ask(ctx, subject, Request{Op: "features"})
 	stopped := broken != nil
 	if stopped {
-		r.add("adapter", Outcome{Name: "the subject answers the request for its features", Failure: broken})
+		r.Add("adapter", Outcome{Name: "the subject answers the request for its features", Failure: broken})
 	}
 	r.Features = declared.Features
 	for _, f := range plan.Files {
 		for _, c := range f.Cases {
-			if !selects(c) {
+			if !selects(c.Name, c.Rules) {
 				continue
 			}
 			if slices.ContainsFunc(c.Features, func(name string) bool { return !slices.Contains(r.Features, name) }) {
@@ -43,7 +43,7 @@ func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 				o = play(ctx, subject, c)
 				stopped = o.Failure != nil && o.Failure.Fatal
 			}
-			r.add(f.Name, o)
+			r.Add(f.Name, o)
 		}
 	}
 	for n := 1; n <= plan.Sequences && !stopped; n++ {
@@ -56,20 +56,21 @@ func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 			c.Steps, o.Unreached = c.Steps[:o.Failure.Step], nil
 			o.Failure.Problem += "\n" + save(plan.Save, c)
 		}
-		r.add("random", o)
+		r.Add("random", o)
 	}
 	return r
 }
 
-// selector matches a rule whole, so that PUB-1 does not select PUB-14.
-func selector(only *regexp.Regexp) func(Case) bool {
+// Selector reports whether only matches within a name, or one of the rules
+// whole, so that PUB-1 does not select PUB-14. If it is nil, all are selected.
+func Selector(only *regexp.Regexp) func(name string, rules []string) bool {
 	if only == nil {
-		return func(Case) bool { return true }
+		return func(string, []string) bool { return true }
 	}
 	longest := *only
 	longest.Longest()
-	return func(c Case) bool {
-		return only.MatchString(c.Name) || slices.ContainsFunc(c.Rules, func(rule string) bool { return longest.FindString(rule) == rule })
+	return func(name string, rules []string) bool {
+		return only.MatchString(name) || slices.ContainsFunc(rules, func(rule string) bool { return longest.FindString(rule) == rule })
 	}
 }
 

@@ -70,7 +70,7 @@ func jsonRecords(s *suite) {
 	}
 	refuse("with an unknown member twice", "repeated-key", plus(`"x":1`, `"x":1`), "ENC-7")
 	refuse("with a member repeated through an escape", "repeated-key", plus(`"\u0074imestamp":1800000000`), "ENC-7")
-	for _, timestamp := range []string{"-1800000000", "+1800000000", "1800000000.0", "1800000000.5", "18e8", "18E8", `"1800000000"`} {
+	for _, timestamp := range []string{"-1800000000", "+1800000000", "1800000000.0", "1800000000.5", "18e8", "18E8", `"1800000000"`, "true"} {
 		refuse("with the timestamp "+timestamp, "type", with("timestamp", timestamp), "ENC-7")
 	}
 	for _, timestamp := range []string{"0", "9007199254740992", "18446744073709551617"} {
@@ -84,12 +84,24 @@ func jsonRecords(s *suite) {
 		wrong("is a byte short", "length", digits[2:])
 		wrong("is a byte long", "length", digits+"00")
 		wrong("has a digit too many", "length", digits+"0")
+		wrong("has a space between two bytes", "type", digits[:2]+" "+digits[2:])
+		wrong("has two spaces for a byte", "type", "  "+digits[2:])
+		wrong("ends in a line feed", "type", digits+`\n`)
+		wrong("has more after its digits", "type", digits+"zz")
+		wrong("begins with 0x", "type", "0x"+digits)
+		wrong("has a sign for a digit", "type", "+"+digits[1:])
 		wrong("ends in a g", "type", digits[:len(digits)-1]+"g")
 	}
 	for _, payload := range []string{`"AQ!D"`, `"A"`, `1234`} {
 		refuse("with the payload "+payload, "type", with("payload", payload), "ENC-6", "ENC-7")
 	}
 	refuse("and then a letter", "trailing-bytes", plus()+"x", "ENC-7")
+	refuse("and then a form feed", "trailing-bytes", plus()+"\f", "ENC-7")
+	refuse("and then a zero byte", "trailing-bytes", plus()+"\x00", "ENC-7")
+	for _, value := range []string{"NaN", "-Infinity", "01", "'x'", "1/**/", "\"\t\""} { // Some parsers take each of these.
+		refuse(fmt.Sprintf("with an unknown member that is %q", value), "not-well-formed", plus(`"x":`+value), "ENC-6")
+	}
+	refuse("with a zero before its timestamp", "not-well-formed", with("timestamp", "01800000000"), "ENC-6")
 	refuse("twice", "trailing-bytes", plus()+"\n"+plus(), "ENC-7")
 	refuse("cut short", "not-well-formed", strings.TrimSuffix(plus(), "}"), "ENC-6")
 	refuse("with a comma at the end", "not-well-formed", plus(""), "ENC-6")

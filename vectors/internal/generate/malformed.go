@@ -107,6 +107,7 @@ func wrongValues(f form, key string) (all []wrongValue) {
 	case uint64:
 		add("a float", "type", item{binary.BigEndian.AppendUint64([]byte{0xfb}, math.Float64bits(float64(value))), fmt.Sprintf("%d.0", value), nil})
 		add("text", "type", text(fmt.Sprint(value)))
+		add("true", "type", yes) // which is 1 in some languages
 		add("negative", "type", negative(-1))
 		add("2^53", "range", integer(1<<53))
 		if key == "timestamp" || key == "id" && f.kind == "request" {
@@ -146,6 +147,8 @@ func wrongValues(f form, key string) (all []wrongValue) {
 		add("a surrogate", "utf-8", text("\xed\xa0\x80"))
 	case "type":
 		add("in upper case", "unknown-type", text(strings.ToUpper(f.name)), f.rule)
+		add("after a byte order mark", "unknown-type", text("\ufeff"+f.name), f.rule)
+		add("a name that every JavaScript object has", "unknown-type", text("constructor"), f.rule)
 		add("of the other direction", "unknown-type", text(map[string]string{"request": "result", "reply": "list"}[f.kind]), f.rule)
 	case "cursor", "epoch":
 		add("129 characters", "cursor", text(strings.Repeat("z", 129)), "FEED-2")
@@ -154,7 +157,7 @@ func wrongValues(f form, key string) (all []wrongValue) {
 			add("empty", "cursor", text(""), "WS-3")
 		}
 		if f.name == "list" { // the neighbours of the alphabet, and more
-			for _, c := range ",/:@[^`{}+=%\n\x00\x7fé" {
+			for _, c := range ",/:@[^`{}+=%\n\x00\x7fé\u0661\u212a" {
 				add(fmt.Sprintf("text that ends in U+%04X", c), "cursor", text("a"+string(c)), "FEED-2")
 			}
 		}

@@ -97,6 +97,8 @@ func screening(s *suite) {
 	c.publish(forged(rec("b", 1)), "PUB-6", "PUB-13")
 	c.holds("PUB-17", "G-1")
 
+	seenSignatures(s)
+
 	for _, edge := range []struct {
 		record
 		rule, why string

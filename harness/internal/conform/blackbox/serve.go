@@ -1,0 +1,158 @@
+package blackbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/signeddir/signeddir/harness/internal/conform"
+)
+
+const (
+	// budget leaves time, within three minutes, to end the relays and report.
+	budget = 170 * time.Second
+	// workers is how many of the checks that keep a relay busy run at once.
+	workers = 6
+	// starters is how many relays start at once, which is what takes the most CPU.
+	starters = 4
+)
+
+// A Plan says what [Serve] puts a relay through.
+type Plan struct {
+	Command   string
+	Timeout   time.Duration  // for each answer
+	Only      *regexp.Regexp // if not nil, the checks whose name or one of whose rules it matches
+	Seed      uint64
+	Sequences int // random ones
+}
+
+// A session is one run of [Serve].
+type session struct {
+	Plan
+	folder   string
+	starting chan struct{} // has an element for each relay that is starting
+	ports    ports
+	shrunk   atomic.Int64 // failed scripts
+	plain    *relay       // on which the checks of forms run
+	features []string
+}
+
+// A suite is the checks of one area.
+type suite struct {
+	name   string
+	checks []check
+}
+
+func (s *session) suites() []suite {
+	return []suite{
+		{"forms", s.formChecks()},
+		{"publishing", slices.Concat(signatureChecks, scriptChecks())},
+		{"time", timeChecks},
+		{"quotas", quotaChecks},
+		{"feeds", feedChecks},
+		{"restarts", restartChecks},
+		{"disk", diskChecks},
+		{"concurrency", raceChecks},
+		{"limits", limitChecks},
+		{"replication", slices.Concat(followerChecks, linkChecks)},
+		{"features", featureChecks},
+		{"random", randomChecks(s.Seed, s.Sequences)},
+	}
+}
+
+func (s *session) formChecks() (checks []check) {
+	for _, f := range forms {
+		checks = append(checks, check{name: f.name, rules: f.rules, run: func(t *trial) {
+			t.relays = append(t.relays, s.plain) // so that a failure says if it has died
+			f.run(client{t: t, base: s.plain.base, route: overSocket})
+		}})
+	}
+	return checks
+}
+
+// Serve checks the relay that a shell command starts, as in SPEC.md, Annex C. It
+// returns within three minutes, with every process ended and every file removed.
+func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
+	s := &session{Plan: plan, starting: make(chan struct{}, starters)}
+	selects := conform.Selector(plan.Only)
+	selected := func(c check) bool { return selects(c.name, strings.Fields(c.rules)) || c.rules == "" }
+	if !slices.ContainsFunc(s.suites(), func(u suite) bool { return slices.ContainsFunc(u.checks, selected) }) {
+		return nil, fmt.Errorf("no check has a name or a rule that matches %q", plan.Only)
+	}
+	if s.folder, err = os.MkdirTemp("", "signeddir-conform"); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(s.folder)) }()
+	ctx, cancel := context.WithTimeout(ctx, budget)
+	defer cancel()
+
+	r, first := &conform.Report{Mode: conform.Serve}, newTrial(ctx, plan.Timeout, s)
+	defer first.close()
+	o := first.conclude(check{name: "the relay starts, and /status has its settings", rules: "HTTP-5"}, first.try(func() {
+		s.plain = first.start()
+		s.features = s.plain.expectSettings().Features
+	}))
+	if o.Skipped != "" {
+		return nil, fmt.Errorf("nothing could be checked: %s", o.Skipped)
+	}
+	if r.Add("start", o); s.plain == nil {
+		r.Notes = append(r.Notes, "Nothing else can be checked without a relay that starts.")
+		return r, nil
+	}
+	r.Features, r.Whole = s.features, plan.Only == nil
+
+	var checks []check
+	for _, u := range s.suites() {
+		for _, c := range u.checks {
+			switch {
+			case !selected(c):
+			case c.feature != "" && !slices.Contains(s.features, c.feature):
+				r.Undeclared++
+			default:
+				checks = append(checks, c)
+				r.Add(u.name, conform.Outcome{})
+			}
+		}
+	}
+	late := 0
+	for i, o := range s.runAll(ctx, checks) {
+		o.Suite = r.Outcomes[1+i].Suite
+		if r.Outcomes[1+i] = o; o.Skipped == outOfTime {
+			late++
+		}
+	}
+	if late > 0 {
+		r.Caveat = fmt.Sprintf(", but the time was up before %d checks had ended; run those with --only", late)
+	}
+	return r, nil
+}
+
+// runAll starts the checks that wait at once, and gives the rest to the workers, in order.
+func (s *session) runAll(ctx context.Context, checks []check) []conform.Outcome {
+	outcomes, busy := make([]conform.Outcome, len(checks)), make(chan struct{}, workers)
+	run := func(i int) { outcomes[i] = newTrial(ctx, s.Timeout, s).outcome(checks[i]) }
+	var all sync.WaitGroup
+	for i, c := range checks {
+		if c.waits {
+			all.Go(func() { run(i) })
+		}
+	}
+	for i, c := range checks {
+		if !c.waits {
+			busy <- struct{}{}
+			all.Go(func() {
+				defer func() { <-busy }()
+				run(i)
+			})
+		}
+	}
+	all.Wait()
+	return outcomes
+}
