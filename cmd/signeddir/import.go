@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
+	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -69,7 +70,8 @@ func importCommand() *cobra.Command {
 		Long: `Load what "export" wrote into the data folder of a relay that is not
 running. Records are judged as if a peer had sent them: at any live age, with no
 rate limit. The settings are those of --config, or else the folder's last, or
-else the defaults. Running it twice is safe.
+else the defaults. The policy of --config applies too, so a relay that pins,
+blocks or allows authors needs it. Running it twice is safe.
 
 Each skipped line is reported with its number and cause. The exit status is 1 if
 a line was skipped, a record was evicted for want of room, the input has no
@@ -83,11 +85,11 @@ record, or the folder was found damaged.`,
 				return err
 			}
 			defer input.Close()
-			settings, err := importSettings(data, configFile)
+			settings, policy, err := importSettings(data, configFile)
 			if err != nil {
 				return err
 			}
-			return importRecords(ctx, input, data, settings, deletion)
+			return importRecords(ctx, input, data, settings, policy, deletion)
 		}),
 	}
 	cmd.Flags().StringVar(&data, "data", "", "`DIR` for the records, created if need be")
@@ -99,26 +101,30 @@ record, or the folder was found damaged.`,
 	return cmd
 }
 
-func importSettings(data, configFile string) (wire.Settings, error) {
+func importSettings(data, configFile string) (_ wire.Settings, policy impl.Option, _ error) {
 	if configFile != "" {
 		c, err := config.Load(configFile)
 		if err == nil && !c.Settings.Enabled {
 			err = fmt.Errorf("config %s: signedDirectory.enabled is not true, so nothing can be imported", configFile)
 		}
-		return c.Settings, err
+		c.Policy.ReservedEntries = 0 // It refuses no import, and need not be logged.
+		return c.Settings, impl.WithPolicy(c.Policy), err
 	}
 	settings, err := impl.LastSettings(data)
 	if errors.Is(err, fs.ErrNotExist) {
 		settings, err = wire.DefaultSettings(), nil
 		settings.Enabled = true
 	}
-	return settings, err
+	return settings, tuning.UnknownPolicy, err
 }
 
-func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings, deletion allowDeletion) error {
+func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings, policy impl.Option, deletion allowDeletion) error {
 	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
-	d, err := deletion.open(data, s, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	d, err := deletion.open(data, s, policy, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	if errors.Is(err, tuning.ErrUnknownPolicy) {
+		return fmt.Errorf("%w, and the folder does not keep their keys; give that relay's --config", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -133,6 +139,9 @@ func importRecords(ctx context.Context, input *os.File, data string, s wire.Sett
 	}
 	if n := after.Evicted - before.Evicted; n > 0 {
 		warn("evicted %s, since maxTotalEntries is %d; to keep more, raise it in --config and import again", display.Count(n, "record"), s.MaxTotalEntries)
+	}
+	if after.Blocked > 0 {
+		warn("deleted %s of blockedAuthors", display.Count(after.Blocked, "record"))
 	}
 	if after.Damaged > 0 {
 		warn("%s was damaged, as logged above; what it has lost is back only if the input had it", data)

@@ -12,7 +12,7 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-// ErrUnknownPolicy is explained at Options.UnknownPolicy.
+// ErrUnknownPolicy is explained at [UnknownPolicy].
 var ErrUnknownPolicy = errors.New("its relay had pinned, blocked or allowed authors")
 
 // Options come to an impl.Option with their defaults filled in.
@@ -24,9 +24,6 @@ type Options struct {
 	AllowDeletion bool
 	Policy        wire.Policy
 	Filter        func(source string, record wire.Record) error
-
-	// UnknownPolicy says that Policy is only a guess at the folder's. If the
-	// folder last had lists of authors, the start fails with [ErrUnknownPolicy].
 	UnknownPolicy bool
 
 	// OpenStore is store.Open. Replace it for a store in memory, or wrap it for
@@ -52,3 +49,7 @@ func Store(s store.Store) func(*Options) {
 // ManualSweep is an option for a directory that must do just what the model
 // does: it has no background work, and a start deletes all that RUN-3 lets it.
 func ManualSweep(o *Options) { o.SweepInterval, o.ClockPatience, o.AllowDeletion = 0, 0, true }
+
+// UnknownPolicy is an option for a caller that does not know the folder's policy.
+// It applies none, and fails with [ErrUnknownPolicy] if there were lists of authors.
+func UnknownPolicy(o *Options) { o.Policy, o.UnknownPolicy = wire.Policy{}, true }
