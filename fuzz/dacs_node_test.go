@@ -33,7 +33,7 @@ func FuzzDACSNodeReply(f *testing.F) {
 		`{"errorCode":" not_found "}`, `{"errorCode":"UNAUTHORIZED"}`, `<html>`, ``,
 		`{"result":200,"response":[{"id":2,"to":"` + a + `","content":"{\"x\":\"` + b + `\"}"},{"id":1.5,"` + a + `":"` + b + `0"},"` + a + `"]}`,
 		`{"response":[{"id":1,"a":[[[[[[["` + a + `",["` + b + `"]]]]]]]]}],"result":200}`,
-		`{"result":200,"response":null}`, `{"result":500,"response":[]}`, `{"result":200,"response":[]}`,
+		fake.EmptyPage, fake.UnknownCall, `{"result":200,"response":null}`, `{"result":500,"response":[]}`, `{"result":200,"response":[]}`,
 		`{"result":200,"response":[{"storageAddress":"` + a + `","programName":"name"}]}`,
 	} {
 		f.Add(uint16(0), []byte(body))
@@ -70,7 +70,11 @@ func FuzzDACSNodeReply(f *testing.F) {
 		response, answered := reply["response"]
 		items, isList := response.([]any)
 		good := status/100 == 2 && reply["result"] == 200.0 && answered
-		if want := good && (isList || response == nil); want != (pageErr == nil) {
+		empty := status/100 == 2 && reply["result"] == 404.0 && reply["extra"] == "No transactions found"
+		if empty {
+			items = nil
+		}
+		if want := good && isList || empty; want != (pageErr == nil) {
 			t.Fatalf("Transactions: %v, but the reply is a page: %v", pageErr, want)
 		}
 		if pageErr == nil && len(page) != len(items) {
@@ -136,7 +140,7 @@ func dacsCheckRead(t *testing.T, status int, body []byte) {
 	if len(body) > node.MaxBody/8 { // the size limits have tests of their own
 		return
 	}
-	p, code := node.Classify(status, bytes.NewReader(body))
+	p, code := node.Classify(fake.Locator("a"), status, bytes.NewReader(body))
 	if code != "" && !reflect.DeepEqual(p, node.Program{}) {
 		t.Fatalf("a failed read (%s) keeps content: %+v", code, p)
 	}
@@ -144,7 +148,7 @@ func dacsCheckRead(t *testing.T, status int, body []byte) {
 	if !plain && json.Valid(body) {
 		// Bad content is its writer's doing, and must never count against the node.
 		wrapped := slices.Concat([]byte(`{"data":{"a":`), body, []byte(`},"success":true,"owner":"o","programName":"n"}`))
-		if _, code := node.Classify(200, bytes.NewReader(wrapped)); code != node.Rejected {
+		if _, code := node.Classify(fake.Locator("a"), 200, bytes.NewReader(wrapped)); code != node.Rejected {
 			t.Fatalf("ambiguous data gives %q", code)
 		}
 		return
@@ -167,25 +171,22 @@ func dacsReadTable(status int, reply dacs.Object) node.Code {
 	units := func(name string) int { return len(utf16.Encode([]rune(text(name)))) }
 	errorCode := strings.ToUpper(strings.TrimSpace(text("errorCode")))
 	data, isObject := reply["data"].(dacs.Object)
+	address, addressed := reply["storageAddress"].(string)
 	hashed := maps.Clone(data)
 	delete(hashed, "signature")
 	delete(hashed, "signatures")
 	var w dacsWriter
 	w.write(hashed)
 	switch {
-	case status == 404:
-		return node.NotFound
-	case status == 401 || status == 403:
-		return node.NotPublic
 	case status >= 500:
 		return node.Unavailable
-	case errorCode == "NOT_FOUND" || errorCode == "STORAGE_NOT_FOUND" || errorCode == "PROGRAM_NOT_FOUND":
+	case errorCode == "NOT_FOUND" || errorCode == "STORAGE_NOT_FOUND" || errorCode == "PROGRAM_NOT_FOUND" || errorCode == "DELETED":
 		return node.NotFound
-	case errorCode == "PERMISSION_DENIED" || errorCode == "UNAUTHORIZED":
+	case errorCode == "PERMISSION_DENIED":
 		return node.NotPublic
 	case status >= 300:
 		return node.Unavailable
-	case reply["success"] != true || text("owner") == "" || text("programName") == "":
+	case reply["success"] != true || text("owner") == "" || text("programName") == "" || addressed && address != fake.Locator("a"):
 		return node.InvalidResponse
 	case units("owner") > 512 || units("programName") > 1024,
 		!isObject && reply["data"] != nil && dacsReserved.MatchString(text("programName")),

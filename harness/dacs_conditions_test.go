@@ -22,20 +22,6 @@ import (
 func TestDACSIsolationHasExceptions(t *testing.T) {
 	agreement := world.Everyone.Agreement(world.Job, "pay-dem", false)
 
-	t.Run("a stranger declares a deal that has no agreement", func(t *testing.T) {
-		w := world.New(t, world.Roomy, world.Met{})
-		buyerRef, sellerRef := w.AnchorSide(world.Job, "buyer"), w.AnchorSide(world.Job, "seller")
-		w.Pass()
-		world.Equal(t, "verified deals and seller before", []any{w.Verified(), w.Owners(world.Job.ID, sellerRef).Seller}, []any{0, ""})
-		w.Register(world.Registration{Seller: world.Seller, Deals: []dacs.Deal{world.Job.Declared(buyerRef, sellerRef)}})
-		w.Pass()
-		world.Equal(t, "after", []any{w.Verified(), w.Owners(world.Job.ID, sellerRef).Seller}, []any{1, world.Seller.Claim})
-
-		w.Register(world.Registration{Seller: world.Seller, Signed: true})
-		w.Pass()
-		world.Equal(t, "once the seller has registered", w.Verified(), 0)
-	})
-
 	t.Run("a stranger delivers a binding that its signer kept back", func(t *testing.T) {
 		w := world.New(t, world.Roomy, world.Met{})
 		w.Anchor(world.Buyer, world.Job.AgreementName(), agreement)
@@ -47,25 +33,6 @@ func TestDACSIsolationHasExceptions(t *testing.T) {
 		w.Anchor(world.Stranger, "leak", world.Everyone.Binding(world.Buyer, draft, w.Anchor(world.Stranger, "draft", draft), ""))
 		w.Pass()
 		world.Equal(t, "after", w.Verified(), 0)
-	})
-
-	t.Run("a stranger's mentions turn a short outage into a dead letter", func(t *testing.T) {
-		for mentioned, want := range map[bool]int{false: 1, true: 0} {
-			w := world.New(t, world.Roomy, world.Met{})
-			w.AnchorSide(world.Job, "buyer")
-			w.AnchorSide(world.Job, "seller")
-			at := w.Anchor(world.Buyer, world.Job.AgreementName(), agreement)
-			w.Fail(at, dmodel.Unavailable)
-			for range world.Roomy.DeadLetterAfter {
-				if mentioned {
-					w.Mention(at)
-				}
-				w.Pass()
-				w.Advance(time.Second)
-			}
-			w.Settle()
-			world.Equal(t, fmt.Sprint("verified deals, mentioned: ", mentioned), w.Verified(), want)
-		}
 	})
 }
 
@@ -83,23 +50,34 @@ func TestDACSRegistrationCannotBeRolledBack(t *testing.T) {
 }
 
 // DX-G-8
-func TestDACSMarkerThatIsNeverQueued(t *testing.T) {
-	t.Run("dead letter", func(t *testing.T) {
+func TestDACSMarkerThatComesAndGoesUnseen(t *testing.T) {
+	for outage, wantRevoked := range map[bool]bool{false: true, true: false} {
 		w := world.New(t, world.Roomy, world.Met{})
 		listing := world.Everyone.Listing(world.Seller, world.Seller, "x")
 		w.Anchor(world.Seller, "listing", listing)
 		at := w.Anchor(world.Seller, "marker", world.Everyone.Marker(world.Seller, listing, 1, ""))
-		w.Fail(at, dmodel.Unavailable)
-		for range world.Roomy.DeadLetterAfter {
-			w.Pass()
-			w.Advance(time.Hour)
+		if outage {
+			w.Fail(at, dmodel.Unavailable)
 		}
-		w.Settle()
-		world.Equal(t, "the marker after the outage", w.Last.Catalog.Listings[0].RevokedBy, "")
-		w.Mention(at)
 		w.Pass()
-		world.Equal(t, "after a mention", w.Last.Catalog.Listings[0].RevokedBy, at)
-	})
+		w.Delete(at)
+		w.Settle()
+		world.Equal(t, fmt.Sprint("revoked, with an outage: ", outage), w.Last.Catalog.Listings[0].RevokedBy != "", wantRevoked)
+	}
+}
+
+// DX-G-9. A node that lags cannot be told from one that is right, except by time.
+func TestDACSNodeIsBelievedTheSecondTime(t *testing.T) {
+	w := world.New(t, world.Roomy, world.Met{})
+	at := w.Anchor(world.Seller, "listing", world.Everyone.Listing(world.Seller, world.Seller, "x"))
+	w.Pass()
+	w.Fail(at, dmodel.NotFound)
+	for _, want := range []int{1, 0} {
+		w.Pass()
+		world.Equal(t, "DX-NODE-4: listings", len(w.Last.Catalog.Listings), want)
+	}
+	w.Settle()
+	world.Equal(t, "listings once the node is sound", len(w.Last.Catalog.Listings), 1)
 }
 
 // DX-G-3. It is not enough that none of the owner's candidates stays pending.
@@ -168,17 +146,6 @@ func TestDACSWindowsMatterWithoutTheConditions(t *testing.T) {
 				w.Anchor(world.Seller, "second", world.Everyone.Listing(world.Seller, world.OtherSeller, "shared"))
 			},
 			func(w *world.World) any { return w.Last.Catalog.Listings[0].RevokedBy != "" },
-		},
-		"a replaced registration": {
-			func(w *world.World) {
-				w.Anchor(world.Buyer, world.Job.AgreementName(), world.Everyone.Agreement(world.Job, "pay-dem", false))
-				w.AnchorSide(world.Job, "buyer")
-				bundle := world.Everyone.Copy(world.Job, "seller", "completed", "ok", false)
-				binding := world.Everyone.Binding(world.Seller, bundle, w.Anchor(world.Seller, "copy", bundle), "")
-				w.Register(world.Registration{Seller: world.Seller, Signed: true, Bindings: []world.Artifact{binding}})
-			},
-			func(w *world.World) { w.Register(world.Registration{Seller: world.Seller, Signed: true}) },
-			func(w *world.World) any { return w.Verified() },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,7 +18,7 @@ func TestDACSWindowsDoNotMatter(t *testing.T) {
 	met := world.Met{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := world.DrawBounds(t)
-		b.DeadLetterAfter, b.MaxTxs, b.Retries = 1000, 1000, b.Retries+5
+		b.MaxTxs, b.Retries, b.Audits = 1000, b.Retries+5, 400
 		whole := world.New(t, b, world.Met{})
 		b.MaxTxs = rig.Pick(t, "cut at", 5, 12, 1000)
 		cut := world.New(t, b, met)
@@ -31,7 +31,7 @@ func TestDACSWindowsDoNotMatter(t *testing.T) {
 			world.Do(2, g.Advance),
 			world.Do(8, cut.Pass),
 			world.Do(1, func() { cut.PassUntil(world.DrawCrash(t, 60, 2)); cut.Restart() }),
-			world.Do(4, func() { faults.Fail(world.Any, dmodel.Unavailable, dmodel.Invalid) }),
+			world.Do(4, func() { faults.Fail(world.Any, dmodel.Unavailable, dmodel.NotFound) }),
 			world.Do(1, faults.Heal),
 		)...)
 		g.Each((*world.World).Settle)

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -15,16 +14,15 @@ import (
 
 // DX-G-1. The parties write the same to two chains, and strangers write to one
 // of them. The test keeps to the conditions of DX-G-7: each write is scanned by
-// the next pass, strangers repeat only bindings that the indexer holds, and a job
-// is left out once they have declared a deal that its parties bound.
+// the next pass, and strangers repeat only bindings that the indexer holds.
 func TestDACSIsolation(t *testing.T) {
 	rig.SetChecks(t, 26)
 	met := world.Met{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := world.DrawBounds(t)
-		b.MaxTxs, b.Finality = 1000, 0
+		b.MaxTxs, b.Finality, b.Patience = 1000, 0, 1000
 		quiet, noisy := world.New(t, b, world.Met{}), world.New(t, b, world.Met{})
-		held, excepted := map[any]bool{}, map[string]bool{}
+		held := map[any]bool{}
 		parties := &world.Writer{T: t, Worlds: []*world.World{quiet, noisy}, Label: "party", Keys: world.Parties, Cast: world.Parties}
 		// An unsigned registration is anyone's word, so the parties sign theirs.
 		register := func() {
@@ -38,14 +36,14 @@ func TestDACSIsolation(t *testing.T) {
 			return !binding || held[a.Truth]
 		}
 		scanned := func(p world.Program) bool {
-			return !slices.Contains(slices.Concat(quiet.Txs[quiet.Last.Cursor:]...), p.Locator)
+			return !quiet.Unread(quiet.Last, p.Locator)
 		}
 		pass := func() {
 			parties.Each((*world.World).Pass)
 			for _, p := range quiet.Programs {
 				held[p.Truth] = true
 			}
-			dacsCheckIsolation(t, quiet, noisy, excepted, met)
+			dacsCheckIsolation(t, quiet, noisy, met)
 		}
 
 		parties.AnchorSoundDeal(world.Job)
@@ -59,7 +57,7 @@ func TestDACSIsolation(t *testing.T) {
 				locator := parties.Overwrite()
 				parties.Each(func(w *world.World) { w.Fail(locator, "") })
 			}),
-			world.Do(2, func() { parties.Fail(scanned, world.Failures...) }), world.Do(1, parties.Heal), world.Do(1, parties.Advance),
+			world.Do(2, func() { parties.Fail(scanned, dmodel.Unavailable) }), world.Do(1, parties.Heal), world.Do(1, parties.Advance),
 
 			world.Do(3, strangers.Deal), world.Do(2, strangers.Part), world.Do(2, strangers.Bindings), world.Do(4, strangers.Squat),
 			world.Do(3, strangers.Relay), world.Do(4, strangers.Register), world.Do(1, strangers.Junk), world.Do(1, strangers.Mention),
@@ -69,37 +67,31 @@ func TestDACSIsolation(t *testing.T) {
 		)
 		pass()
 	})
-	met.Require(t, "verified deal", "strangers' deal for the job", "strangers' entry in the seller's record", "strangers' entry with a party's ref", "answer by ref")
+	met.Require(t, "verified deal", "strangers' deal for the job", "strangers' entry with a party's ref", "answer by ref")
 }
 
-func dacsCheckIsolation(t *rapid.T, quiet, noisy *world.World, excepted map[string]bool, met world.Met) {
+func dacsCheckIsolation(t *rapid.T, quiet, noisy *world.World, met world.Met) {
 	added := world.Set(noisy.Last.Catalog.Deals)
 	for _, v := range quiet.Last.Catalog.Deals {
 		// A verdict holds the reads and bindings that it took, too.
-		if added[v]--; added[v] < 0 && !excepted[v.Job] {
+		added[v]--
+		if added[v] < 0 {
 			t.Fatalf("DX-G-1: strangers changed the deal\n%+v\nThe catalog now has\n%+v", v, noisy.Last.Catalog.Deals)
 		}
-		met.Note(v.Verified && !excepted[v.Job], "verified deal")
+		met.Note(v.Verified, "verified deal")
 	}
 	for v, n := range added {
 		if n <= 0 {
 			continue
 		}
-		theirs := world.Parties.Holds(v.Buyer, v.Seller) && v.Record == v.Seller
-		attributed := slices.ContainsFunc(quiet.Last.Deals, func(d dmodel.Deal) bool { return d.Job == v.Job && d.Buyer == v.Buyer && d.Seller == v.Seller })
-		switch {
-		case theirs && v.SignatureVerified && v.Declared && !attributed:
-			excepted[v.Job] = true
-		case excepted[v.Job]:
-		case theirs && attributed, v.Verified && !world.Strangers.Holds(v.Buyer, v.Seller):
+		if world.Parties.Holds(v.Record) || v.Verified && !world.Strangers.Holds(v.Buyer, v.Seller) {
 			t.Fatalf("DX-G-1: strangers added the deal %+v", v)
 		}
 		met.Note(v.Verified && v.Job == "job 1", "strangers' deal for the job")
-		met.Note(world.Parties.Holds(v.Record), "strangers' entry in the seller's record")
 		met.Note(quiet.Programs[v.BuyerRef].Locator != "" && world.Strangers.Holds(v.Buyer), "strangers' entry with a party's ref")
 	}
 	for _, q := range world.Questions(quiet.Last) {
-		if q[1] != "" && !excepted[q[0]] {
+		if q[1] != "" {
 			want := quiet.Owners(q[0], q[1])
 			world.Equal(t, fmt.Sprintf("DX-G-1: the owners of %q among strangers", q), noisy.Owners(q[0], q[1]), want)
 			met.Note(want.Seller != "", "answer by ref")

@@ -27,11 +27,12 @@ func TestDACSMachine(t *testing.T) {
 				world.Repeat(t, focus.burst, append(focus.begin(g),
 					world.Do(5, func() { g.Fail(world.Any, world.Failures...) }),
 					world.Do(3, g.Heal),
+					world.Do(2, g.Delete),
 					world.Do(6, g.Advance),
 					world.Do(16, w.Pass),
 					world.Do(2, func() { t.Logf("interrupted pass"); w.PassUntil(world.DrawCrash(t, 60, 2)) }),
 					world.Do(2, g.Locate),
-					world.Do(2, g.Upheaval),
+					world.Do(3, g.Upheaval),
 				)...)
 				w.Pass()
 				w.CompareLookups(w.Last)
@@ -60,7 +61,8 @@ var dacsFocuses = []struct {
 		g.Markers()
 		marker := world.Holds[dmodel.Marker]
 		g.Aims = append(g.Aims, marker, marker, marker, marker, world.Any, world.Any, world.Holds[dmodel.Listing])
-		return []world.Action{world.Do(2, g.Listing), world.Do(6, g.Markers), world.Do(3, g.Outage), world.Do(9, func() { g.Overwrite() }), world.Do(3, g.Mention), world.Do(1, g.Relay), world.Do(1, g.Register), world.Do(6, g.Worlds[0].Pass)}
+		return []world.Action{world.Do(2, func() { g.Fail(world.Holds[dmodel.Listing], dmodel.NotFound) }),
+			world.Do(2, g.Listing), world.Do(6, g.Markers), world.Do(3, g.Outage), world.Do(9, func() { g.Overwrite() }), world.Do(3, g.Mention), world.Do(1, g.Relay), world.Do(1, g.Register), world.Do(6, g.Worlds[0].Pass)}
 	}},
 	{"retries", 16, 2, func(g *world.Writer) []world.Action {
 		g.Junk()

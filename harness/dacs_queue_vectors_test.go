@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -100,7 +101,7 @@ func dacsVectorPass(r *dacsrig.Rig, ids map[string]string) map[string]dacsVector
 		}
 		return nil
 	}
-	r.Pass()
+	_, _ = r.Indexer.Pass(context.Background()) // It fails if every read does.
 	for _, c := range r.Inspect().Queue {
 		change(c.ListingHash, c.Locator, func(q *dacsVectorQueue, n int) {
 			switch c.State {

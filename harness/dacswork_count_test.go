@@ -3,7 +3,6 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,10 +62,10 @@ func dacsworkOfQueue(t *testing.T, by fake.Agent, n int) (work []index.Work) {
 	// The window of each measured pass is one page, whatever came before.
 	r.Node.Pad(r.Config.PageSize)
 	r.Pass()
-	dacsworkRepeatRows(t, r, locators[0], scanned, n)
-	queue, err := r.Indexer.Query(t.Context(), `SELECT locator, (SELECT count(*) FROM revocation_candidates) AS n FROM revocation_candidates WHERE state = 'pending' ORDER BY seq LIMIT 4`)
-	if err != nil || len(queue) != 4 || queue[0]["n"] != int64(n) {
-		t.Fatalf("the queue starts %v (%v), want %d pending", queue, err, n)
+	dacsworkRepeatRows(r, locators[0], scanned, n)
+	queue := r.Query(`SELECT locator, (SELECT count(*) FROM revocation_candidates) AS n FROM revocation_candidates WHERE state = 'pending' ORDER BY seq LIMIT 4`)
+	if len(queue) != 4 || queue[0]["n"] != int64(n) {
+		t.Fatalf("the queue starts %v, want %d pending", queue, n)
 	}
 
 	statements := map[string][]any{}
@@ -99,7 +98,7 @@ func dacsworkOfQueue(t *testing.T, by fake.Agent, n int) (work []index.Work) {
 	r.Node.AnchorListing(dacsworkSeller, listing)
 	r.Node.AnchorDeal(fake.Job{ID: "job", Buyer: fake.NewAgent("buyer"), Seller: dacsworkSeller})
 	for _, row := range queue {
-		r.Node.Fail(row["locator"].(string), http.StatusServiceUnavailable)
+		r.Node.Overwrite(row["locator"].(string), nil)
 	}
 	pass(12, "active")
 
@@ -122,26 +121,25 @@ func dacsworkOfQueue(t *testing.T, by fake.Agent, n int) (work []index.Work) {
 
 // dacsworkRepeatRows lengthens the queue from one size to another with copies of
 // a scanned marker's rows. Scanning them all takes too long outside the long mode.
-func dacsworkRepeatRows(t *testing.T, r *dacsrig.Rig, locator string, from, to int) {
+func dacsworkRepeatRows(r *dacsrig.Rig, locator string, from, to int) {
 	const numbers = `WITH RECURSIVE n(i) AS (SELECT ?2 + 1 WHERE ?2 < ?3 UNION ALL SELECT i + 1 FROM n WHERE i < ?3) `
 	for _, insert := range []string{
 		`INSERT INTO revocation_candidates SELECT listing_hash, printf('stor-%040x', i), owner, value_hash, i, state
 			FROM revocation_candidates CROSS JOIN n WHERE locator = ?1`,
 		`INSERT INTO artifacts (locator, kind, owner, name, observed_at, status) SELECT printf('stor-%040x', i), kind, owner, name, observed_at, status
 			FROM artifacts CROSS JOIN n WHERE locator = ?1`,
+		`INSERT INTO held SELECT printf('stor-%040x', i), code, doubted, owner, name, content_hash, data FROM held CROSS JOIN n WHERE locator = ?1`,
 	} {
-		if _, err := r.Indexer.Query(t.Context(), numbers+insert, locator, from, to); err != nil {
-			t.Fatal(err)
-		}
+		r.Query(numbers+insert, locator, from, to)
 	}
 }
 
 var (
 	// dacsworkGrowing matches a step of a plan that walks a table which
 	// strangers' markers fill. "a" and "p" are aliases of two of them.
-	dacsworkGrowing = regexp.MustCompile(`^SCAN (revocation_candidates|artifacts|programs|a|p)\b`)
+	dacsworkGrowing = regexp.MustCompile(`^SCAN (revocation_candidates|artifacts|programs|held|a|p)\b`)
 	// dacsworkPartial matches the indexes that hold no marker that was read.
-	dacsworkPartial = regexp.MustCompile(`INDEX artifacts_(listings|copies|transient|scheduled|waiting)\b`)
+	dacsworkPartial = regexp.MustCompile(`INDEX artifacts_(listings|copies|transient|scheduled|waiting)\b|INDEX held_unanswered\b`)
 	// dacsworkSeek matches the ways into the queue that end after a bounded number of rows.
 	dacsworkSeek = regexp.MustCompile(`^SEARCH revocation_candidates USING (?:COVERING )?(?:` +
 		`INDEX (candidates_seq)$|INDEX (candidates_pending) \(listing_hash=\?\)|` +
@@ -152,11 +150,7 @@ func dacsworkCheckPlans(t *testing.T, r *dacsrig.Rig, statements map[string][]an
 	t.Helper()
 	used := map[string]bool{}
 	for query, args := range statements {
-		plan, err := r.Indexer.Query(t.Context(), "EXPLAIN QUERY PLAN "+query, args...)
-		if err != nil {
-			t.Fatalf("%s: %v", query, err)
-		}
-		for _, row := range plan {
+		for _, row := range r.Query("EXPLAIN QUERY PLAN "+query, args...) {
 			step := row["detail"].(string)
 			seek := dacsworkSeek.FindStringSubmatch(step)
 			if seek != nil {

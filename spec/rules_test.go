@@ -60,7 +60,7 @@ func citations(t *testing.T) map[string]string {
 		}
 		ext, slashed := filepath.Ext(path), filepath.ToSlash(path)
 		isCheck := strings.HasSuffix(path, "_test.go") || ext == ".pml" || ext == ".smt2" || ext == ".txtar" ||
-			ext == ".json" && strings.HasPrefix(slashed, "../vectors/")
+			ext == ".json" && strings.HasPrefix(slashed, "../vectors/") || strings.HasPrefix(slashed, "../harness/internal/dacsworld/") && ext == ".go"
 		// Naming a deliberate bug checks nothing.
 		if !isCheck || e.Name() == "rules_test.go" || strings.Contains(slashed, "mutant") {
 			return nil

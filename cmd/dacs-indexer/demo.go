@@ -53,7 +53,7 @@ func demo(ctx context.Context, listen string, once bool) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { return serveHTTP(ctx, nodeListener, node) })
+	g.Go(func() error { return api.NewFront(node, api.Options{}).Serve(ctx, nodeListener) })
 
 	cfg := index.Defaults()
 	cfg.Dir, cfg.RPC = dir, "http://"+nodeListener.Addr().String()
@@ -82,7 +82,7 @@ func demo(ctx context.Context, listen string, once bool) error {
 	if err != nil {
 		return err
 	}
-	g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
+	g.Go(func() error { return routes(ix, options).Serve(ctx, listener) })
 	fmt.Fprintf(os.Stderr, `
 Serving at http://%[1]s until you press Ctrl-C. Open that in a browser, or try:
   curl 'http://%[1]s/api/dacs/listings?q=weather'

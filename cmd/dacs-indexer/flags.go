@@ -83,10 +83,11 @@ func (f *flags) open(ctx context.Context) (*index.Indexer, error) {
 	}
 	var registrations []any
 	if f.registrations != "" {
-		file, err := os.ReadFile(f.registrations)
+		file, err := os.Open(f.registrations)
 		if err != nil {
 			return nil, err
 		}
+		defer file.Close()
 		if registrations, err = index.ParseRegistrations(file); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.registrations, err)
 		}

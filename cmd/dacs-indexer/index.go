@@ -8,21 +8,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/internal/cli/command"
-	"github.com/signeddir/signeddir/internal/dacs/index"
 )
-
-// A proxy that passes node calls but not storage reads makes every program a
-// dead letter, in passes that all succeed.
-const nothingReadable = "no program could be read: check that the node's address serves /storage-program/, and if it did not, index again into a new directory"
-
-func readNothing(r index.Result) bool { return r.Observed == 0 && r.Failed >= 10 && r.Txs >= 10 }
 
 func indexCommand() *cobra.Command {
 	var f flags
 	cmd := &cobra.Command{
 		Use:   "index --rpc URL --data DIR",
 		Short: "Make one pass, then exit",
-		Args:  command.Arguments(),
+		Long: `Make one pass, then exit. The exit status is 1 if the node did not serve its
+transactions, or served no program. Nothing is lost: the next pass goes on from there.`,
+		Args: command.Arguments(),
 		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			ix, err := f.open(ctx)
 			if err != nil {
@@ -31,18 +26,18 @@ func indexCommand() *cobra.Command {
 			defer ix.Close()
 			r, err := ix.Pass(ctx)
 			if err != nil {
-				return fmt.Errorf("the pass failed, and the catalog is as it was: %w", err)
+				return fmt.Errorf("the pass failed, and the catalog keeps what it had: %w", err)
 			}
 			fmt.Printf("scanned to transaction %d of %d: transactions %d, programs read %d, unreadable %d, sellers %d\n",
 				r.ScannedTo, r.Tip, r.Txs, r.Observed, r.Failed, r.Sellers)
 			if r.Reset {
-				fmt.Fprintln(os.Stderr, "The chain was reset, so the index was emptied first.")
+				fmt.Fprintln(os.Stderr, "The node shows another chain, so the index was emptied first.")
 			}
 			if r.OmittedSellers+r.OmittedBindings > 0 {
 				fmt.Fprintf(os.Stderr, "Left out as invalid: registrations %d, registered bindings %d.\n", r.OmittedSellers, r.OmittedBindings)
 			}
-			if readNothing(r) {
-				fmt.Fprintln(os.Stderr, "dacs-indexer: warning:", nothingReadable)
+			if r.Unanswered > 0 {
+				fmt.Fprintf(os.Stderr, "dacs-indexer: warning: the node did not serve every program (%d missing), so the catalog may lack a listing or a revocation. Later passes ask again.\n", r.Unanswered)
 			}
 			if r.Behind {
 				fmt.Fprintln(os.Stderr, "The pass stopped at DACS_SCAN_MAX_TXS. The next one goes on from there.")

@@ -38,12 +38,11 @@ Environment, with defaults:
   DACS_SCAN_MAX_TXS            100000 new transactions in one pass
   DACS_SCAN_FINALITY_DEPTH     2      newest transactions left for a later pass
   DACS_SCAN_REPLAY_DEPTH       2      transactions that each pass reads again
-  DACS_SCAN_RESET_THRESHOLD    1000   fall of the tip that means a chain reset
   DACS_SCAN_PARALLEL           8      storage reads at once
-  DACS_ADMIN_TOKEN                    turns on POST /api/dacs/reindex
-  DACS_TRUST_PROXY             0      1 limits registrations by X-Forwarded-For`,
+  DACS_ADMIN_TOKEN                    turns on the routes that reindex and unregister
+  DACS_TRUST_PROXY             0      1 tells clients apart by X-Forwarded-For`,
 		RunE: func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
 	}
-	root.AddCommand(serveCommand(), indexCommand(), importCommand(), resolveCommand(), verifyCommand(), demoCommand())
+	root.AddCommand(serveCommand(), indexCommand(), importCommand(), unregisterCommand(), resolveCommand(), verifyCommand(), demoCommand())
 	return command.Run(ctx, root)
 }

@@ -2,12 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -43,14 +39,8 @@ func serveCommand() *cobra.Command {
 			}
 			slog.Info("listening", "url", "http://"+listener.Addr().String())
 			g, ctx := errgroup.WithContext(ctx)
-			g.Go(func() error { return serveHTTP(ctx, listener, routes(ix, options)) })
-			logPass := index.LogTo(slog.Default())
-			ix.Run(ctx, func(r index.Result, err error) {
-				logPass(r, err)
-				if readNothing(r) {
-					slog.Warn(nothingReadable)
-				}
-			})
+			g.Go(func() error { return routes(ix, options).Serve(ctx, listener) })
+			ix.Run(ctx, index.LogTo(slog.Default()))
 			return g.Wait()
 		}),
 	}
@@ -62,29 +52,8 @@ func serveCommand() *cobra.Command {
 }
 
 // routes returns all that serve and demo answer.
-func routes(ix *index.Indexer, options api.Options) http.Handler {
+func routes(ix *index.Indexer, options api.Options) *api.Front {
 	mux := api.New(ix, options)
 	pages.Mount(mux, ix, slog.Default())
-	return mux
-}
-
-// serveHTTP serves until ctx ends, and then lets requests finish for a moment.
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	if err := server.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	return server.Close()
+	return api.NewFront(mux, options)
 }

@@ -2,8 +2,8 @@
 // listings, revocations and deals that it finds, and serves a catalog.
 //
 // Call [Open], serve [Indexer.Handler], and keep the catalog fresh with
-// [Indexer.Run] or [Indexer.Pass]. Readers never see half a pass, and a pass
-// that fails changes nothing. Several processes may share one directory.
+// [Indexer.Run] or [Indexer.Pass]. Readers never see half a pass, and a node
+// that fails takes nothing out of the catalog. Several processes may share one directory.
 package dacs
 
 import (
@@ -67,15 +67,17 @@ func Open(c Config) (*Indexer, error) {
 	}
 	mux := api.New(ix, options)
 	pages.Mount(mux, ix, c.Log)
-	return &Indexer{ix, mux, c.Log}, nil
+	return &Indexer{ix, api.NewFront(mux, options), c.Log}, nil
 }
 
 // Handler serves the pages, the routes under /api/, and /metrics. It works
-// under a prefix too, with [http.StripPrefix].
+// under a prefix too, with [http.StripPrefix]. It bounds the requests in progress
+// and the memory that they hold, in all and for each client.
 func (x *Indexer) Handler() http.Handler { return x.handler }
 
 // Pass scans the chain once and rebuilds the catalog. It reports whether it
 // stopped at its limit of transactions, so that the next pass has more to do.
+// It fails if the node does not serve its transactions, or serves no program.
 func (x *Indexer) Pass(ctx context.Context) (more bool, err error) {
 	r, err := x.ix.Pass(ctx)
 	return r.Behind, err

@@ -14,12 +14,38 @@ func (p *pass) store(b Binding) {
 	if !b.Valid || slices.ContainsFunc(p.bindings[s], func(held Binding) bool { return held.Hash == b.Hash }) {
 		return
 	}
+	rank := map[bool]int{true: 1}
 	all := append(p.bindings[s], b)
 	slices.SortFunc(all, func(a, b Binding) int {
-		return cmp.Or(cmp.Compare(a.BundleHash, b.BundleHash), cmp.Compare(a.Locator, b.Locator), cmp.Compare(a.Hash, b.Hash))
+		return cmp.Or(rank[a.registered]-rank[b.registered], cmp.Compare(a.BundleHash, b.BundleHash), cmp.Compare(a.Locator, b.Locator), cmp.Compare(a.Hash, b.Hash))
 	})
 	p.bindings[s] = first(p.bounds.Bindings, all)
-	p.overflowed[s] = p.overflowed[s] || len(all) > p.bounds.Bindings
+	if len(all) > p.bounds.Bindings && !p.overflowed[s] {
+		p.overflowed[s] = true
+		if b.registered {
+			p.crowded = append(p.crowded, s)
+		}
+	}
+}
+
+// dropRegisteredBindings and storeRegisteredBindings are DX-REG-3.
+func (p *pass) dropRegisteredBindings() {
+	for s, all := range p.bindings {
+		p.bindings[s] = keep(all, func(b Binding) bool { return !b.registered })
+	}
+	for _, s := range p.crowded {
+		delete(p.overflowed, s)
+	}
+	p.crowded = nil
+}
+
+func (p *pass) storeRegisteredBindings() {
+	for _, g := range p.registrations {
+		for _, b := range g.Bindings {
+			b.registered = true
+			p.store(b)
+		}
+	}
 }
 
 // accepts is DX-BIND-3.

@@ -28,9 +28,6 @@ func (p *pass) buildCatalog() {
 		for _, locator := range g.Anchors {
 			claims[locator] = append(claims[locator], g.Claim)
 		}
-		for _, b := range g.Bindings {
-			p.store(b)
-		}
 	}
 	for locator, program := range p.scanned {
 		if kind, _ := classify(program); kind == "listing" {

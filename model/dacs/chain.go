@@ -2,28 +2,37 @@ package dacs
 
 // A Chain is what the node shows during one pass.
 type Chain struct {
-	Txs      [][]string         // the locators that each transaction mentions; ids count from 1
+	Txs      []Tx               // by rising id
 	Programs map[string]Program // by locator; any other is not found
+	// Outage, if not empty, is how every read fails.
+	Outage Failure
+}
+
+// A Tx is a transaction. Ids have gaps, and need not start at 1.
+type Tx struct {
+	ID       int
+	Hash     string
+	Mentions []string
 }
 
 // A Program is the result of reading a locator (DX-SCAN-4).
 type Program struct {
 	Failure     Failure // if not empty, the rest cannot be seen
 	Owner, Name string
-	// Data is a Listing, Marker, Agreement, Copy or Binding; any other comparable
-	// value for an object that is none of these; or nil if it is not an object.
+	// Data is a Listing, Marker, Agreement, Copy or Binding; a string for an object
+	// with no signature; or nil if it is not an object.
 	Data any
 }
 
 // A Failure is the way in which a read fails.
 type Failure string
 
-// The failures of DX-SCAN-4.
+// The failures of DX-SCAN-4. Unavailable stands for every outage, and the others
+// are verdicts.
 const (
 	NotFound    Failure = "not found"
 	NotPublic   Failure = "not public"
 	Unavailable Failure = "unavailable"
-	Invalid     Failure = "invalid"
 	Rejected    Failure = "rejected"
 )
 
@@ -67,6 +76,8 @@ type Binding struct {
 	Hash                string // its own content hash
 	Valid               bool
 	WrongAddress        bool // logicalAddress is not that of Job and Role
+
+	registered bool // known only from a registration
 }
 
 // A Registration is a well-formed one.

@@ -71,14 +71,12 @@ func (p *pass) scanDeals() (deals []Deal) {
 func (p *pass) recordedDeals() (all []Verdict) {
 	scanned := keep(p.deals, func(d Deal) bool { return d.Seller != "" })
 	for _, g := range p.registrations {
+		if !g.OwnerSigned { // DX-REG-1
+			continue
+		}
 		for _, declared := range g.Deals {
-			rival := func(d Deal) bool { return d.Seller == g.Claim && d.Buyer == declared.Buyer && d.Job == declared.Job }
-			if g.OwnerSigned {
-				scanned = slices.DeleteFunc(scanned, rival)
-			}
-			if !slices.ContainsFunc(scanned, rival) {
-				all = append(all, Verdict{Deal: declared, Record: g.Claim, Declared: true})
-			}
+			scanned = slices.DeleteFunc(scanned, func(d Deal) bool { return d.Seller == g.Claim && d.Buyer == declared.Buyer && d.Job == declared.Job })
+			all = append(all, Verdict{Deal: declared, Record: g.Claim, Declared: true})
 		}
 	}
 	for _, d := range scanned {

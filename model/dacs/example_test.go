@@ -12,7 +12,7 @@ func Example() {
 	forged := dacs.Marker{ListingHash: "hash", Signer: "seller"}
 	valid := dacs.Marker{ListingHash: "hash", Signer: "seller", Valid: true}
 	chain := dacs.Chain{
-		Txs: [][]string{{"listing"}, {"noise 1"}, {"noise 2"}, {"marker"}},
+		Txs: []dacs.Tx{{ID: 1, Mentions: []string{"marker", "noise 2", "noise 1", "listing"}}},
 		Programs: map[string]dacs.Program{
 			"listing": {Owner: "seller", Name: "a", Data: dacs.Listing{Hash: "hash", Seller: "seller", Signer: "seller", Valid: true}},
 			"noise 1": {Owner: "stranger", Name: "b", Data: forged},
@@ -20,7 +20,7 @@ func Example() {
 			"marker":  {Owner: "seller", Name: "d", Data: valid},
 		},
 	}
-	out := dacs.New(dacs.Bounds{Markers: 1, MaxTxs: 100, ResetThreshold: 1000}).Pass(1, chain)
+	out := dacs.New(dacs.Bounds{Markers: 1, MaxTxs: 100, Patience: 16}).Pass(1, chain)
 
 	for _, c := range out.Queues["hash"] {
 		fmt.Printf("%s: %s\n", c.Locator, c.State)

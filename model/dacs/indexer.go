@@ -1,5 +1,5 @@
-// Package dacs is the DACS indexer as a pure state machine: spec/indexer.md, sections 17
-// to 24, with no regard for speed. Tests compare the real indexer with it.
+// Package dacs is the DACS indexer as a pure state machine: spec/indexer.md, from section 17
+// on, with no regard for speed. Tests compare the real indexer with it.
 //
 // There is no JSON and no cryptography. An artifact is a struct that says who
 // signed it and whether it is valid, and a party is any string, which stands
@@ -20,30 +20,41 @@ import (
 type Bounds struct {
 	Markers, Bindings, Copies                      int
 	Retries, RejectedReads, Slots, DeadLetterAfter int
-	MaxTxs, Finality, ReplayDepth, ResetThreshold  int
+	MaxTxs, Finality, ReplayDepth                  int
+	Patience, Audits                               int
 }
 
 // An Indexer holds registrations, and what passes have learned from a chain.
 type Indexer struct {
 	bounds        Bounds
 	registrations []Registration
+	revoked       map[string]string // the verified marker, by listing hash
 	learned
 }
 
 // learned is all that a reset forgets.
 type learned struct {
-	cursor, tip int
-	scanned     map[string]Program // the last successful scan of each locator
-	names       map[name][]string  // every locator at which a scan found the name
+	passed                []Tx // the transactions up to the cursor
+	tip                   int
+	tipSince              int64
+	otherChain, replaying bool
+
+	scanned map[string]Program // each program that a scan found, and that is not gone
+	owed    []string
+	witness string
+	held    map[string]Program // the node's last word on each that is kept
+	doubted map[string]bool
+	cited   map[string]int // those that the last build asked for, with their turns
+	builds  int
 
 	retries map[string]Retry
 	line    []string
 
-	queues  map[string][]Candidate
-	revoked map[string]string // the verified marker, by listing hash
+	queues map[string][]Candidate
 
 	bindings   map[side][]Binding
 	overflowed map[side]bool
+	crowded    []side // those that only registrations overflow
 
 	deals   []Deal // as scanned
 	catalog Catalog
@@ -51,14 +62,16 @@ type learned struct {
 
 func nothingLearned() learned {
 	return learned{
-		scanned: map[string]Program{}, names: map[name][]string{}, retries: map[string]Retry{},
-		queues: map[string][]Candidate{}, revoked: map[string]string{},
-		bindings: map[side][]Binding{}, overflowed: map[side]bool{},
+		scanned: map[string]Program{}, held: map[string]Program{}, doubted: map[string]bool{}, cited: map[string]int{},
+		retries: map[string]Retry{},
+		queues:  map[string][]Candidate{}, bindings: map[side][]Binding{}, overflowed: map[side]bool{},
 	}
 }
 
 // New returns an indexer that has made no pass.
-func New(b Bounds) *Indexer { return &Indexer{bounds: b, learned: nothingLearned()} }
+func New(b Bounds) *Indexer {
+	return &Indexer{bounds: b, revoked: map[string]string{}, learned: nothingLearned()}
+}
 
 // Register submits a registration, and reports whether it was taken (DX-CAT-4).
 func (ix *Indexer) Register(g Registration) bool {
@@ -77,11 +90,14 @@ func (ix *Indexer) Register(g Registration) bool {
 // An Outcome tells what a pass did, and the state that it left.
 type Outcome struct {
 	Reset    bool
+	Failed   bool                     // by the node
+	Paged    bool                     // if not, the pass changed nothing, and the rest is empty
 	Scanned  []string                 // in order
 	Examined map[string][]Examination // by listing hash, for each that had a turn
 	Reads    map[string]int           // by locator, each try counted
 
 	Cursor  int
+	Owed    []string
 	Queues  map[string][]Candidate // by listing hash, front first
 	Retries map[string]Retry       // of each locator whose last scan failed
 	Line    []string               // those of them that wait, front first
@@ -91,40 +107,31 @@ type Outcome struct {
 
 type pass struct {
 	*Indexer
-	now   int64
-	chain Chain
-	out   Outcome
+	now     int64
+	chain   Chain
+	out     Outcome
+	asked   map[string]bool // by the build
+	fetched map[string]Program
 }
 
 // Pass makes one pass.
 func (ix *Indexer) Pass(now int64, chain Chain) Outcome {
-	p := &pass{ix, now, chain, Outcome{Examined: map[string][]Examination{}, Reads: map[string]int{}}}
+	p := &pass{Indexer: ix, now: now, chain: chain, asked: map[string]bool{}, fetched: map[string]Program{}}
+	p.out = Outcome{Examined: map[string][]Examination{}, Reads: map[string]int{}}
+	fresh, replayed, behind, ok := p.window()
+	if !ok {
+		return Outcome{Failed: true}
+	}
+	p.dropRegisteredBindings()
+	p.scan(fresh, replayed)
+	p.storeRegisteredBindings()
+	if !p.replaying || !behind && !p.out.Failed {
+		p.replaying = false
+		p.buildCatalog()
+		p.noteCited()
+	}
 
-	// DX-SCAN-6
-	if tip := len(chain.Txs); ix.cursor-max(tip, ix.tip) >= ix.bounds.ResetThreshold {
-		ix.learned, p.out.Reset = nothingLearned(), true
-	}
-	ix.tip = len(chain.Txs)
-
-	// DX-SCAN-2 and DX-SCAN-3
-	locators := p.dueRetries()
-	bottom, top := max(0, ix.cursor-ix.bounds.ReplayDepth), min(ix.tip-ix.bounds.Finality, ix.cursor+ix.bounds.MaxTxs)
-	for id := top; id > bottom; id-- {
-		locators = append(locators, chain.Txs[id-1]...)
-	}
-	ix.cursor = max(ix.cursor, top)
-	for _, locator := range locators {
-		if !slices.Contains(p.out.Scanned, locator) {
-			p.out.Scanned = append(p.out.Scanned, locator)
-			p.scan(locator)
-		}
-	}
-	for _, locator := range slices.Backward(p.out.Scanned) {
-		p.enqueue(locator)
-	}
-	p.buildCatalog()
-
-	p.out.Cursor, p.out.Queues = ix.cursor, map[string][]Candidate{}
+	p.out.Paged, p.out.Cursor, p.out.Owed, p.out.Queues = true, p.cursor(), slices.Clone(ix.owed), map[string][]Candidate{}
 	for hash, queue := range ix.queues {
 		p.out.Queues[hash] = slices.Clone(queue)
 	}
@@ -136,6 +143,8 @@ func (ix *Indexer) Pass(now int64, chain Chain) Outcome {
 // look returns what a read would give, without counting one.
 func (p *pass) look(locator string) Program {
 	switch program, ok := p.chain.Programs[locator]; {
+	case p.chain.Outage != "":
+		return Program{Failure: p.chain.Outage}
 	case !ok:
 		return Program{Failure: NotFound}
 	case program.Failure != "":
@@ -143,30 +152,6 @@ func (p *pass) look(locator string) Program {
 	default:
 		program.Name = plain(program.Name)
 		return program
-	}
-}
-
-func (p *pass) read(locator string) Program {
-	p.out.Reads[locator]++
-	return p.look(locator)
-}
-
-func (p *pass) scan(locator string) {
-	program := p.read(locator)
-	if program.Failure == Unavailable || program.Failure == Invalid {
-		p.out.Reads[locator] += 2 // DX-SCAN-4
-	}
-	if program.Failure != "" {
-		p.failed(locator, program.Failure)
-		return
-	}
-	p.succeeded(locator)
-	p.scanned[locator] = program
-	if n := (name{program.Owner, program.Name}); !slices.Contains(p.names[n], locator) {
-		p.names[n] = append(p.names[n], locator)
-	}
-	if b, ok := program.Data.(Binding); ok {
-		p.store(b)
 	}
 }
 
@@ -195,19 +180,22 @@ func classify(p Program) (kind, job string) {
 	return "", ""
 }
 
-type name struct{ owner, text string }
+// named returns the locators at which scans found an owner's name.
+func (ix *Indexer) named(owner, text string) []string {
+	return keep(slices.Collect(maps.Keys(ix.scanned)), func(l string) bool { return ix.scanned[l].Owner == owner && ix.scanned[l].Name == plain(text) })
+}
 
 // plain and duplicate are DX-DUP-1.
 func plain(text string) string { return strings.ReplaceAll(text, "%3A", ":") }
 
 func (ix *Indexer) duplicate(owner, text string) bool {
-	return len(ix.names[name{owner, plain(text)}]) > 1
+	return len(ix.named(owner, text)) > 1
 }
 
 // Locate returns where scans found an owner's program. The locator is empty if
-// they never did, or if the name is a duplicate (DX-DUP-2).
+// there is none, or if the name is a duplicate (DX-DUP-2).
 func (ix *Indexer) Locate(owner, programName string) (locator string, duplicate bool) {
-	if found := ix.names[name{owner, plain(programName)}]; len(found) == 1 {
+	if found := ix.named(owner, programName); len(found) == 1 {
 		return found[0], false
 	}
 	return "", ix.duplicate(owner, programName)

@@ -12,6 +12,8 @@ type Retry struct {
 	Failures   int
 	Rejections int   // above zero in the rejected class
 	Due        int64 // 0 unless it is transient or scheduled
+	// When a dead letter became one, and when it was last tried.
+	Died, Tried int64
 }
 
 func delay(n int) int64 {
@@ -45,7 +47,15 @@ func (p *pass) dueRetries() []string {
 	due := func(locator string) bool { return p.retries[locator].Due <= p.now }
 	rejected := first(min(p.bounds.RejectedReads, p.bounds.Retries), keep(p.inState("scheduled"), due))
 	transient := first(p.bounds.Retries-len(rejected), keep(p.inState("transient"), due))
-	return append(transient, rejected...)
+
+	// DX-RETRY-6
+	left, dead := p.bounds.Retries-len(transient)-len(rejected), p.inState("dead letter")
+	newest := slices.Clone(dead)
+	slices.SortStableFunc(newest, func(a, b string) int { return cmp.Compare(p.retries[b].Died, p.retries[a].Died) })
+	newest = first(left/2, newest)
+	slices.SortStableFunc(dead, func(a, b string) int { return cmp.Compare(p.retries[a].Tried, p.retries[b].Tried) })
+	inTurn := first(left-len(newest), keep(dead, func(locator string) bool { return !slices.Contains(newest, locator) }))
+	return slices.Concat(transient, rejected, newest, inTurn)
 }
 
 // succeeded is DX-RETRY-1.
@@ -54,8 +64,24 @@ func (p *pass) succeeded(locator string) {
 	p.line = keep(p.line, func(other string) bool { return other != locator })
 }
 
-func (p *pass) failed(locator string, how Failure) {
-	r := p.retries[locator]
+func (p *pass) failed(e errand, how Failure) {
+	if e.onlyCited {
+		return
+	}
+	locator, r := e.locator, p.retries[e.locator]
+	p.out.Scanned = append(p.out.Scanned, locator)
+
+	// DX-RETRY-6
+	died := p.now
+	if r.State == "dead letter" && !e.mentioned {
+		died = r.Died
+		if how == Unavailable {
+			r.Tried = p.now
+			p.retries[locator] = r
+			return
+		}
+	}
+	r.Died, r.Tried = 0, 0
 
 	// DX-RETRY-2
 	if how == Rejected {
@@ -69,7 +95,7 @@ func (p *pass) failed(locator string, how Failure) {
 	switch {
 	// DX-RETRY-3
 	case r.Rejections == 0 && (r.Failures >= p.bounds.DeadLetterAfter || how == NotFound || how == NotPublic):
-		r.State, r.Due = "dead letter", 0
+		r.State, r.Due, r.Died, r.Tried = "dead letter", 0, died, p.now
 	case r.Rejections == 0:
 		r.State = "transient"
 

@@ -12,6 +12,18 @@ import (
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
+// checkRevocationsLast holds across resets too.
+func (w *World) checkRevocationsLast(now dmodel.Outcome) {
+	for _, l := range now.Catalog.Listings {
+		if w.revoked[l.Hash] && l.RevokedBy == "" {
+			w.t.Fatalf("DX-QUEUE-4: the revocation of %s was undone", l.Locator)
+		}
+		_, markerOnChain := w.Programs[l.RevokedBy]
+		w.met.Note(w.revoked[l.Hash] && w.resets > 0 && !markerOnChain, "revocation outlives a reset")
+		w.revoked[l.Hash] = l.RevokedBy != ""
+	}
+}
+
 // checkQueueGuarantees gives each pending candidate the deadline that DX-G-2 or
 // DX-G-3 promises, and counts its turns down.
 func (w *World) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
@@ -32,6 +44,7 @@ func (w *World) checkQueueGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
 		for _, c := range now.Queues[l.Hash] {
 			m, _ := chain.Programs[c.Locator].Data.(dmodel.Marker)
 			valid := chain.Programs[c.Locator].Failure == "" && m.Valid && m.ListingHash == l.Hash && m.Signer == signer.Signer
+			valid = valid && !w.Unread(now, c.Locator) && !w.Unread(now, l.Locator)
 			if c.State == "verified" || valid && wasExamined(now, l.Hash, c.Locator) {
 				w.t.Fatalf("DX-G-2, DX-QUEUE-4: %s is active, though the valid marker %s was examined", l.Locator, c.Locator)
 			}
@@ -86,14 +99,17 @@ func (w *World) countTurn(now dmodel.Outcome, hash, owner string) {
 }
 
 // rescanned reports whether a locator that had failed was scanned between
-// two states. Any scan changes one of its counts.
+// two states. Any scan changes one of its counts, or a dead letter's time.
 func rescanned(before, after dmodel.Outcome, locator string) bool {
 	b, a := before.Retries[locator], after.Retries[locator]
-	return a.Failures != b.Failures || a.Rejections != b.Rejections
+	return a.Failures != b.Failures || a.Rejections != b.Rejections || a.Tried != b.Tried
 }
 
 // checkRetryGuarantees is the part of DX-G-4 that holds of each pass.
 func (w *World) checkRetryGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
+	if now.Failed {
+		return
+	}
 	due, scanned := map[bool]int{}, map[bool]int{}
 	for locator, r := range w.Last.Retries {
 		rejected := r.Rejections > 0
@@ -117,20 +133,22 @@ func (w *World) checkRetryGuarantees(now dmodel.Outcome, chain dmodel.Chain) {
 	w.met.Note(due[true] > share[true] && due[false] > share[false], "both classes exceed their share")
 }
 
-// Drain is the rest of DX-G-4: while the clock advances, every locator of either
-// class is scanned again. Each pass takes at least one from the front of each
-// class, and only those that share its slots can get ahead of one in the line.
+// Drain is the rest of DX-G-4: while the clock advances, and passes succeed, every
+// locator that has failed is scanned again. Each pass takes at least one from the
+// front of each class, and dead letters wait only until the transient ones have died.
 func (w *World) Drain() {
 	owed := maps.Clone(w.Last.Retries)
-	maps.DeleteFunc(owed, func(_ string, r dmodel.Retry) bool { return r.State == "dead letter" })
 	w.met.Note(len(w.Last.Line) > 1, "a long line is drained")
-	for passes := len(owed) + w.bounds.Slots; len(owed) > 0; passes-- {
+	for passes := (w.bounds.DeadLetterAfter+1)*(len(owed)+len(w.Programs)) + w.bounds.Slots; len(owed) > 0; passes-- {
 		if passes == 0 {
 			w.t.Fatalf("DX-G-4: these locators starve: %v", owed)
 		}
 		before := w.Last
 		w.Advance(time.Hour)
 		w.Pass()
+		if w.failed {
+			return
+		}
 		maps.DeleteFunc(owed, func(locator string, _ dmodel.Retry) bool { return rescanned(before, w.Last, locator) })
 	}
 }

@@ -28,6 +28,7 @@ func (m Met) Require(t *testing.T, cases ...string) {
 
 var MustMeet = []string{
 	"pass interrupted", "interrupted just after its commit", "node down", "reset", "window cut at maxTxs",
+	"chain not joined", "mentions owed", "owed mentions read", "quiet tip final", "not found is doubted",
 	"unsigned replacement refused", "invalid binding refused", "duplicate name",
 
 	"listing kept through an outage", "listing expired", "revoked with its marker gone",
@@ -50,7 +51,13 @@ func (w *World) notePass(o dmodel.Outcome, chain dmodel.Chain) {
 	note := w.met.Note
 	note(true, "pass")
 	note(o.Reset, "reset")
-	note(o.Cursor < len(chain.Txs)-w.bounds.Finality, "window cut at maxTxs")
+	note(len(o.Owed) > 0, "mentions owed")
+	note(!o.Failed && len(w.Last.Owed) > 0, "owed mentions read")
+	note(w.bounds.Finality > 0 && o.Cursor > w.Last.Cursor && o.Cursor == int(w.Node.Tip()), "quiet tip final")
+	for _, l := range o.Catalog.Listings {
+		note(chain.Programs[l.Locator].Failure == dmodel.NotFound && o.Reads[l.Locator] > 0, "not found is doubted")
+	}
+	note(o.Cursor < int(w.Node.Tip())-w.bounds.Finality && len(o.Scanned) > 0, "window cut at maxTxs")
 
 	for _, l := range o.Catalog.Listings {
 		note(chain.Programs[l.Locator].Failure != "", "listing kept through an outage")

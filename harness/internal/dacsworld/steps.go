@@ -5,6 +5,7 @@ package dacsworld
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
@@ -36,21 +38,19 @@ func HistoryWriter(t *rapid.T, worlds ...*World) *Writer {
 // but retry what stays rejected.
 func (w *World) Settle() {
 	w.healAll()
-	for range w.bounds.Finality {
-		w.Mention()
-	}
 	w.Advance(time.Hour)
 	for passes := 0; ; passes++ {
 		w.Advance(time.Hour)
 		w.Pass()
-		busy := w.Last.Cursor < len(w.Txs)-w.bounds.Finality || len(w.Last.Examined) > 0
-		for _, r := range w.Last.Retries {
-			busy = busy || r.State == "transient"
+		busy := w.failed || w.Last.Cursor < int(w.Node.Tip()) || len(w.Last.Examined) > 0
+		for locator, r := range w.Last.Retries {
+			p, exists := w.Programs[locator]
+			busy = busy || r.State == "transient" || exists && p.Truth != dmodel.Rejected
 		}
 		if !busy {
 			return
 		}
-		if passes > 2*len(w.Txs) {
+		if passes > 2*len(w.Txs)+4 {
 			w.t.Fatalf("DX-G-5: the indexer does not settle: %+v", w.Last)
 		}
 	}
@@ -121,7 +121,7 @@ func DrawBounds(t *rapid.T) dmodel.Bounds {
 		Markers: rig.Pick(t, "markers", 1, 2, 3), Bindings: rig.Pick(t, "bindings", 2, 3, 4), Copies: rig.Pick(t, "copies", 1, 2, 3),
 		RejectedReads: rig.Pick(t, "rejectedReads", 1, 2), Slots: rig.Pick(t, "slots", 1, 2, 3), DeadLetterAfter: rig.Pick(t, "deadLetterAfter", 2, 3, 5),
 		MaxTxs: rig.Pick(t, "maxTxs", 6, 1000, 1000), Finality: rig.Pick(t, "finality", 0, 0, 2), ReplayDepth: rig.Pick(t, "replayDepth", 0, 2),
-		ResetThreshold: rig.Pick(t, "resetThreshold", 1, 4),
+		Patience: rig.Pick(t, "patience", 2, 16), Audits: rig.Pick(t, "audits", 1, 3, 400),
 	}
 	b.Retries = b.RejectedReads + rig.Pick(t, "transient share", 1, 2)
 	t.Logf("bounds: %+v", b)
@@ -147,7 +147,7 @@ func DrawCrash(t *rapid.T, statements, commits int) func(index.Event) error {
 	}
 }
 
-var Failures = []dmodel.Failure{dmodel.Unavailable, dmodel.Unavailable, dmodel.Unavailable, dmodel.Invalid, dmodel.NotFound, dmodel.NotPublic}
+var Failures = []dmodel.Failure{dmodel.Unavailable, dmodel.Unavailable, dmodel.Unavailable, dmodel.Unavailable, dmodel.NotFound, dmodel.NotPublic}
 
 // Fail makes the reads of some program fail in one of the given ways.
 func (g *Writer) Fail(fits func(Program) bool, ways ...dmodel.Failure) {
@@ -172,6 +172,7 @@ func (g *Writer) Heal() {
 }
 
 func (w *World) healAll() {
+	w.Fault, w.outage = nil, ""
 	for locator := range w.faults {
 		w.Fail(locator, "")
 	}
@@ -195,9 +196,29 @@ func (g *Writer) Locate() {
 	}
 }
 
+// Delete removes one of the writer's programs, and may make it again under its name.
+func (g *Writer) Delete() {
+	if p, ok := g.target(func(p Program) bool { return g.Keys.Holds(p.Owner.Claim) }); ok {
+		g.remove(p)
+	}
+}
+
+func (g *Writer) remove(p Program) {
+	g.T.Logf("delete %s", p.Locator)
+	g.Each(func(w *World) { w.Delete(p.Locator) })
+	if g.OneIn(2, "made again") {
+		p.Locator = fake.Locator(p.Locator)
+		g.put(p)
+	}
+}
+
+func drawOutage(t *rapid.T) dacsrig.Reply {
+	return dacsrig.Outages[rig.Pick(t, "outage", slices.Sorted(maps.Keys(dacsrig.Outages))...)]
+}
+
 // Upheaval is one of the steps that are costly, or that undo a run's work.
 func (g *Writer) Upheaval() {
-	w, what := g.Worlds[0], rig.Pick(g.T, "upheaval", "restart", "restart", "node down", "drain", "drain", "reset")
+	w, what := g.Worlds[0], rig.Pick(g.T, "upheaval", "restart", "restart", "node down", "reads down", "reads down", "gap", "drain", "drain", "reset")
 	g.T.Logf("%s", what)
 	switch what {
 	case "restart":
@@ -205,8 +226,20 @@ func (g *Writer) Upheaval() {
 	case "drain":
 		w.Pass()
 		w.Drain()
+	case "gap":
+		w.Node.Skip(rig.Pick[int64](g.T, "ids", 1, 7, 1000))
+	case "reads down":
+		g.Mention()
+		w.Fault, w.outage = dacsrig.Reads(drawOutage(g.T)), dmodel.Unavailable
+		w.Pass()
+		w.Fault, w.outage = nil, ""
 	case "reset":
+		// The listings come back on the new chain, and their markers do not.
+		listing, ok := g.find("listing", Holds[dmodel.Listing])
 		w.resetChain()
+		if ok {
+			g.put(listing)
+		}
 	case "node down":
 		before := w.Dump()
 		w.Node.SetDown(true)

@@ -38,10 +38,14 @@ type World struct {
 	model  *dmodel.Indexer
 	met    Met
 
-	Txs        [][]string
+	Txs        []dmodel.Tx
+	resets     int
+	failed     bool           // the last pass did
+	outage     dmodel.Failure // of every read
 	Programs   map[string]Program
 	faults     map[string]dmodel.Failure
-	Registered []any // the registrations that were taken
+	revoked    map[string]bool // the listing hashes that the indexer has shown as revoked
+	Registered []any           // the registrations that were taken
 
 	Last      dmodel.Outcome // of the last completed pass, as the real indexer showed it
 	turnsLeft map[[2]string]int
@@ -49,14 +53,16 @@ type World struct {
 
 // Roomy has bounds that a small test does not reach, and scans each mention once, at once.
 var Roomy = dmodel.Bounds{
-	Markers: 16, Bindings: 32, Copies: 8, Retries: 100, RejectedReads: 20, Slots: 1000, DeadLetterAfter: 5, MaxTxs: 1000, ResetThreshold: 1000,
+	Markers: 16, Bindings: 32, Copies: 8, Retries: 100, RejectedReads: 20, Slots: 1000, DeadLetterAfter: 5, MaxTxs: 1000,
+	Patience: 16, Audits: 400,
 }
 
 func Config(b dmodel.Bounds) func(*index.Config) {
 	return func(c *index.Config) {
 		c.MarkersPerListing, c.BindingsPerSigner, c.CopiesPerSide = b.Markers, b.Bindings, b.Copies
 		c.RetryReads, c.RejectedReads, c.RejectedSlots, c.DeadLetterAfter = b.Retries, b.RejectedReads, b.Slots, b.DeadLetterAfter
-		c.MaxTxs, c.FinalityDepth, c.ReplayDepth, c.ResetThreshold = int64(b.MaxTxs), int64(b.Finality), int64(b.ReplayDepth), int64(b.ResetThreshold)
+		c.MaxTxs, c.FinalityDepth, c.ReplayDepth = int64(b.MaxTxs), int64(b.Finality), int64(b.ReplayDepth)
+		c.Patience, c.Audits = b.Patience, b.Audits
 		c.PageSize, c.Parallel = 7, 3
 	}
 }
@@ -73,7 +79,7 @@ func NewRig(t dacsrig.T, changes ...func(*index.Config)) *dacsrig.Rig {
 func New(t dacsrig.T, b dmodel.Bounds, met Met) *World {
 	return &World{
 		Rig: NewRig(t, Config(b)), t: t, bounds: b, model: dmodel.New(b), met: met,
-		Programs: map[string]Program{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{},
+		Programs: map[string]Program{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{}, revoked: map[string]bool{},
 	}
 }
 
@@ -85,12 +91,32 @@ func (w *World) write(p Program) {
 	if b, ok := p.Truth.(dmodel.Binding); ok {
 		mentions = append(mentions, b.Locator)
 	}
-	w.Programs[p.Locator], w.Txs = p, append(w.Txs, mentions)
+	w.Programs[p.Locator] = p
+	w.noteTx(mentions...)
+}
+
+// noteTx tells the model of the node's newest transaction.
+func (w *World) noteTx(mentions ...string) {
+	w.Txs = append(w.Txs, dmodel.Tx{ID: int(w.Node.Tip()), Hash: fmt.Sprint("chain ", w.resets), Mentions: mentions})
+}
+
+// Delete removes a program.
+func (w *World) Delete(locator string) {
+	w.Node.Delete(locator)
+	delete(w.Programs, locator)
+	w.noteTx(locator)
+}
+
+// Unread reports whether the indexer has yet to learn what a program now holds.
+func (w *World) Unread(o dmodel.Outcome, locator string) bool {
+	_, failed := o.Retries[locator]
+	return failed || slices.Contains(o.Owed, locator) ||
+		slices.ContainsFunc(w.Txs, func(tx dmodel.Tx) bool { return tx.ID > o.Cursor && slices.Contains(tx.Mentions, locator) })
 }
 
 func (w *World) Mention(locators ...string) {
 	w.Node.Mention(locators...)
-	w.Txs = append(w.Txs, locators)
+	w.noteTx(locators...)
 }
 
 // Fail makes a locator's reads fail, or with no failure work again.
@@ -99,18 +125,18 @@ func (w *World) Fail(locator string, how dmodel.Failure) {
 		w.Node.Heal(locator)
 		return
 	}
-	w.Node.Fail(locator, map[dmodel.Failure]int{dmodel.NotFound: 404, dmodel.NotPublic: 403, dmodel.Unavailable: 503, dmodel.Invalid: 200}[how])
+	w.Node.Fail(locator, map[dmodel.Failure]int{dmodel.NotFound: 404, dmodel.NotPublic: 403, dmodel.Unavailable: 503}[how])
 }
 
 func (w *World) resetChain() {
 	w.Node.Reset()
-	w.Txs = nil
+	w.Txs, w.resets = nil, w.resets+1
 	clear(w.Programs)
 	clear(w.faults)
 }
 
 func (w *World) chain() dmodel.Chain {
-	c := dmodel.Chain{Txs: w.Txs, Programs: map[string]dmodel.Program{}}
+	c := dmodel.Chain{Txs: w.Txs, Outage: w.outage, Programs: map[string]dmodel.Program{}}
 	for locator, p := range w.Programs {
 		failure, _ := p.Truth.(dmodel.Failure)
 		c.Programs[locator] = dmodel.Program{Failure: failure, Owner: p.Owner.Claim, Name: p.Name, Data: p.Truth}
@@ -146,10 +172,11 @@ func (w *World) Pass() {
 // PassUntil runs a pass that the hook may interrupt. Whether it then counts is
 // decided by its second commit alone.
 func (w *World) PassUntil(interrupt func(index.Event) error) {
-	var before map[string][]index.Row
+	var before map[string][]dacsrig.Row
 	if interrupt != nil {
 		before = w.Dump()
 	}
+	w.Node.TakeCounts()
 	got, commits := dmodel.Outcome{Examined: map[string][]dmodel.Examination{}}, 0
 	w.Hook = func(e index.Event) error {
 		switch e.Kind {
@@ -166,11 +193,9 @@ func (w *World) PassUntil(interrupt func(index.Event) error) {
 	_, err := w.Indexer.Pass(context.Background())
 	got.Reads, _ = w.Node.TakeCounts()
 	w.Hook = nil
-	if err != nil && !errors.Is(err, index.ErrCrash) {
-		w.t.Fatalf("DX-SCAN-1: the pass failed: %v", err)
-	}
-	w.met.Note(err != nil && commits == 1, "pass interrupted")
-	w.met.Note(err != nil && commits == 2, "interrupted just after its commit")
+	crashed := errors.Is(err, index.ErrCrash)
+	w.met.Note(crashed && commits == 1, "pass interrupted")
+	w.met.Note(crashed && commits == 2, "interrupted just after its commit")
 	if commits < 2 {
 		Equal(w.t, "DX-SCAN-1: the index after an interrupted pass", w.Dump(), before)
 		return
@@ -178,11 +203,23 @@ func (w *World) PassUntil(interrupt func(index.Event) error) {
 
 	chain := w.chain()
 	want := w.model.Pass(w.Now(), chain)
+	got.Failed = w.Query(`SELECT status FROM scan_runs ORDER BY id DESC LIMIT 1`)[0]["status"] == "failed"
+	w.failed = got.Failed
+	if got.Failed != want.Failed || !crashed && (err != nil) != want.Failed {
+		w.t.Fatalf("DX-SCAN-1, DX-SCAN-6, DX-SCAN-7, DX-NODE-2: the model's pass fails: %v; the indexer's ends in: %v", want.Failed, err)
+	}
 	w.observe(&got)
+	if !want.Paged {
+		w.met.Note(true, "chain not joined")
+		Equal(w.t, "DX-SCAN-7: the reads, cursor and catalog after a pass that did not join the chain",
+			[]any{len(got.Reads), got.Cursor, got.Catalog}, []any{0, w.Last.Cursor, w.Last.Catalog})
+		return
+	}
 	if want.Reset {
 		w.Last = dmodel.Outcome{}
 		clear(w.turnsLeft)
 	}
+	w.checkRevocationsLast(got)
 	w.checkQueueGuarantees(got, chain)
 	w.checkRetryGuarantees(got, chain)
 	w.compare(got, want)
@@ -197,12 +234,16 @@ func (w *World) observe(o *dmodel.Outcome) {
 	for _, c := range s.Queue {
 		o.Queues[c.ListingHash] = append(o.Queues[c.ListingHash], dmodel.Candidate{Locator: c.Locator, Owner: dacs.OwnerClaim(c.Owner), State: c.State})
 	}
-	joined := map[string]int64{}
+	o.Owed = s.Owed
+	joined, dead := map[string]int64{}, map[any]dacsrig.Row{}
+	for _, row := range w.Query(`SELECT locator, died_at, last_seen_at FROM dead_letters`) {
+		dead[row["locator"]] = row
+	}
 	for _, r := range s.Retries {
 		retry := dmodel.Retry{State: "transient", Failures: r.Retries, Rejections: r.Rejections, Due: *cmp.Or(r.DueAt, new(int64))}
 		switch {
 		case r.Status == "dead-letter":
-			retry.State = "dead letter"
+			retry.State, retry.Died, retry.Tried = "dead letter", dead[r.Locator]["died_at"].(int64), dead[r.Locator]["last_seen_at"].(int64)
 		case r.DeferredAt != nil:
 			retry.State, joined[r.Locator], o.Line = "waiting", *r.DeferredAt, append(o.Line, r.Locator)
 		case r.Rejections > 0:
@@ -249,15 +290,18 @@ func (w *World) compare(got, want dmodel.Outcome) {
 		listings = append(listings, l)
 	}
 	Equal(w.t, "DX-SCAN-2, DX-SCAN-6: the cursor", got.Cursor, want.Cursor)
-	Equal(w.t, "DX-RETRY-1, DX-RETRY-2, DX-RETRY-3, DX-RETRY-4: the retries", got.Retries, want.Retries)
+	Equal(w.t, "DX-RETRY-1, DX-RETRY-2, DX-RETRY-3, DX-RETRY-4, DX-RETRY-6, DX-NODE-2: the retries", got.Retries, want.Retries)
+	Equal(w.t, "DX-NODE-3: what is owed", got.Owed, want.Owed)
 	Equal(w.t, "DX-RETRY-5: the line", got.Line, want.Line)
 	Equal(w.t, "DX-QUEUE-2, DX-QUEUE-3: the turns", got.Examined, examined)
 	Equal(w.t, "DX-QUEUE-1, DX-QUEUE-3: the queues", got.Queues, queues)
-	Equal(w.t, "DX-CAT-2, DX-CAT-3: the listings", Set(got.Catalog.Listings), Set(listings))
+	Equal(w.t, "DX-CAT-2, DX-CAT-3, DX-NODE-4: the listings", Set(got.Catalog.Listings), Set(listings))
 	Equal(w.t, "DX-SCAN-5, DX-DEAL-1, DX-DEAL-2, DX-DEAL-3: the scanned deals", Set(got.Deals), Set(want.Deals))
 	Equal(w.t, "DX-CAT-1: the records", Set(got.Catalog.Records), Set(want.Catalog.Records))
-	Equal(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4: the catalog's deals", Set(got.Catalog.Deals), Set(want.Catalog.Deals))
-	Equal(w.t, "DX-SCAN-3, DX-BIND-2: the reads of each locator", got.Reads, want.Reads)
+	Equal(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4, DX-REG-1, DX-REG-3: the catalog's deals", Set(got.Catalog.Deals), Set(want.Catalog.Deals))
+	if !want.Failed { // Otherwise some were on their way when the pass stopped.
+		Equal(w.t, "DX-SCAN-3, DX-BIND-2, DX-NODE-5: the reads of each locator", got.Reads, want.Reads)
+	}
 
 	// Lookups cost as much as a pass, so they wait until a deal has changed.
 	if !maps.Equal(Set(got.Deals), Set(w.Last.Deals)) || !maps.Equal(Set(got.Catalog.Deals), Set(w.Last.Catalog.Deals)) {

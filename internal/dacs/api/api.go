@@ -16,14 +16,15 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/gate"
 )
 
 // Options configures the routes.
 type Options struct {
-	AdminToken string // for /api/dacs/reindex, which is off without one
+	AdminToken string // for the operator's routes, which are off without one
 	// TrustProxy says that every request comes through one proxy, which appends
-	// the client's address to X-Forwarded-For. Only then are clients told apart,
-	// and their registrations limited.
+	// the client's address to X-Forwarded-For. Without it, a client is the
+	// address that connected.
 	TrustProxy bool
 	Log        *slog.Logger // for errors that clients are not shown; nil is slog.Default
 }
@@ -42,7 +43,7 @@ func FromEnv(getenv func(string) string) (o Options, err error) {
 type server struct {
 	Options
 	ix      *index.Indexer
-	limiter limiter
+	limiter *gate.Limiter // of registrations
 }
 
 // New returns the routes under /api/, and /metrics. Others can be added to it.
@@ -50,7 +51,7 @@ func New(ix *index.Indexer, o Options) *http.ServeMux {
 	if o.Log == nil {
 		o.Log = slog.Default()
 	}
-	s := &server{Options: o, ix: ix}
+	s := &server{Options: o, ix: ix, limiter: gate.NewLimiter(quota, quotaSeconds, maxClients)}
 	mux := http.NewServeMux()
 	for _, r := range []struct {
 		method, path string
@@ -65,6 +66,7 @@ func New(ix *index.Indexer, o Options) *http.ServeMux {
 		{"GET", "/api/dacs/status", s.status},
 		{"GET", "/api/health", s.health},
 		{"POST", "/api/dacs/register", s.register},
+		{"DELETE", "/api/dacs/register/{claim}", s.unregister},
 		{"POST", "/api/dacs/reindex", s.reindex},
 	} {
 		mux.Handle(r.method+" "+r.path, s.serve(r.handle))
@@ -144,13 +146,8 @@ func replyCacheable(w http.ResponseWriter, r *http.Request, generatedAt int64, v
 	w.Header().Set("ETag", etag)
 	w.Header().Set("Last-Modified", time.UnixMilli(generatedAt).UTC().Format(http.TimeFormat))
 	w.Header().Set("Cache-Control", "public, max-age=30, stale-while-revalidate=300")
-	for tag := range strings.SplitSeq(strings.Join(r.Header.Values("If-None-Match"), ","), ",") {
-		if tag = strings.TrimPrefix(strings.TrimSpace(tag), "W/"); tag == etag || tag == "*" {
-			w.WriteHeader(http.StatusNotModified)
-			return nil
-		}
-	}
-	_, _ = w.Write(body)
+	// The time is left out, since two catalogs can be made within one second.
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
 	return nil
 }
 

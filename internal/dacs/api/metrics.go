@@ -52,6 +52,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if err == nil {
 		catalog, err = c.ix.Catalog(context.Background())
 	}
+	var health index.Health
+	if err == nil {
+		health, err = c.ix.Health(context.Background())
+	}
+	one(gauge, "healthy", "Whether /api/health answers ok.", map[bool]float64{true: 1}[health.OK])
 	if err != nil {
 		one(gauge, "index_readable", "Whether the index could be read.", 0)
 		return
@@ -59,7 +64,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	one(gauge, "index_readable", "Whether the index could be read.", 1)
 	one(gauge, "cursor", "The highest transaction scanned.", float64(census.Cursor))
 	one(gauge, "chain_tip", "The newest transaction at the last complete pass.", float64(census.ChainTip))
-	one(gauge, "catalog_timestamp_seconds", "When the catalog was made.", float64(census.GeneratedAt)/1000)
+	one(gauge, "catalog_timestamp_seconds", "When the last pass that succeeded made the catalog.", float64(census.GeneratedAt)/1000)
+	if health.CatalogAgeSeconds != nil {
+		one(gauge, "catalog_age_seconds", "How long ago that was.", float64(*health.CatalogAgeSeconds))
+	}
+	one(gauge, "unanswered_reads", "Programs that the node has failed to serve.", float64(health.UnansweredReads))
+	one(gauge, "node_paused_until_timestamp_seconds", "When the node's quota allows a request again, or 0.", float64(health.PausedUntil)/1000)
 	by(gauge, "artifacts", "Locators that the chain has mentioned.", "status", census.Artifacts, "observed", "retry", "dead-letter")
 	by(gauge, "retries", "Locators to be read again.", "class", census.Retries, "transient", "scheduled", "waiting")
 	by(gauge, "revocation_candidates", "Rows of the revocation queue.", "state", census.Candidates, "pending", "rejected", "verified")

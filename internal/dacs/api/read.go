@@ -1,7 +1,6 @@
 package api
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -102,25 +101,6 @@ func (s *server) bundles(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *server) artifact(w http.ResponseWriter, r *http.Request) error {
-	q := r.URL.Query()
-	if ref := strings.TrimSpace(q.Get("ref")); ref != "" {
-		program, _ := s.ix.Read(r.Context(), ref)
-		return reply(w, http.StatusOK, members{"ref": ref, "value": program.Data})
-	}
-	owner, name := strings.TrimSpace(q.Get("owner")), q.Get("name")
-	if owner == "" || name == "" {
-		return refuse(http.StatusBadRequest, "give ref, or both owner and name")
-	}
-	ref, value, _, err := s.ix.ReadNamed(r.Context(), owner, name)
-	if errors.Is(err, index.ErrDuplicate) {
-		return refuse(http.StatusConflict, "%v", err)
-	} else if err != nil && !errors.Is(err, index.ErrNoNode) {
-		return err
-	}
-	return reply(w, http.StatusOK, members{"ref": ref, "value": value})
-}
-
 func (s *server) dealOwners(w http.ResponseWriter, r *http.Request) error {
 	q := r.URL.Query()
 	jobID := strings.TrimSpace(q.Get("jobId"))
@@ -139,30 +119,4 @@ func (s *server) dealOwners(w http.ResponseWriter, r *http.Request) error {
 		answer["sellerBundleRef"] = d.SellerBundleRef
 	}
 	return reply(w, http.StatusOK, answer)
-}
-
-func (s *server) status(w http.ResponseWriter, r *http.Request) error {
-	q := r.URL.Query()
-	limit, err := integer(q, "deadLetterLimit", 20, 1, 100)
-	if err != nil {
-		return err
-	}
-	locator := strings.TrimSpace(q.Get("locator"))
-	if locator != "" && !dacs.IsLocator(locator) {
-		return refuse(http.StatusBadRequest, "locator must be stor- and 40 lowercase hex digits")
-	}
-	status, err := s.ix.Status(r.Context(), locator, limit)
-	if err != nil {
-		return err
-	}
-	return reply(w, http.StatusOK, status)
-}
-
-func (s *server) health(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.ix.Catalog(r.Context())
-	if err != nil {
-		s.Log.Error("health check failed", "error", err)
-		return reply(w, http.StatusServiceUnavailable, members{"ok": false, "error": "the catalog cannot be read"})
-	}
-	return reply(w, http.StatusOK, members{"ok": true, "catalogGeneratedAt": c.GeneratedAt})
 }

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -15,10 +16,8 @@ func TestAFloodOfBindingsIsServedWhole(t *testing.T) {
 	r.Node.AnchorDeal(fake.Job{ID: "job", Buyer: other, Seller: seller})
 	r.Pass()
 	const flood = 1100 // over two pages
-	if _, err := r.Indexer.Query(t.Context(), `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-		INSERT INTO bindings SELECT 'job', 'buyer', 'stranger ' || (i / 7), '', i, '', json_object('signer', i) FROM n`, flood); err != nil {
-		t.Fatal(err)
-	}
+	r.Query(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+		INSERT INTO bindings SELECT 'job', 'buyer', 'stranger ' || (i / 7), '', i, '', json_object('signer', i), 'chain' FROM n`, flood)
 	signers := func(target string) (all []string) {
 		_, body := r.Get(target)
 		for _, b := range body["bindings"].([]any) {
@@ -42,6 +41,7 @@ func TestAStrangersProgramAtADerivedAddressIsNotTheOwners(t *testing.T) {
 		owner, name string
 		want        any
 	}{{other.Owner, "name", nil}, {seller.Owner, "other", nil}, {seller.Owner, "name", object{}}} {
+		r.Advance(time.Minute)
 		r.Node.Put(at, c.owner, c.name, object{})
 		_, body := r.Get("/api/dacs/artifact?name=name&owner=" + seller.Owner)
 		equal(t, "the answer", body, object{"ref": at, "value": c.want})

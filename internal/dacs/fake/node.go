@@ -4,6 +4,7 @@
 package fake
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,12 @@ import (
 // URL is a base URL to use with a Node as the transport. Nothing dials it.
 const URL = "http://127.0.0.1:1"
 
+// A node's answers when it has no transaction to give, and to a call that it lacks.
+const (
+	EmptyPage   = `{"result":404,"response":"error","extra":"No transactions found"}`
+	UnknownCall = `{"result":404,"response":{"error":"Unknown message"},"extra":""}`
+)
+
 // Node is a chain and its storage. It is an http.Handler, and also an
 // http.RoundTripper that needs no socket. The zero value is an empty chain.
 type Node struct {
@@ -31,7 +38,9 @@ type Node struct {
 	reads    map[string]int
 	calls    int
 	down     bool
-	created  int // outlives a reset, so that locators never repeat
+	skipped  int64 // ids that the next transaction leaves out
+	// These outlive a reset, so that no locator and no hash repeats.
+	created, resets int
 }
 
 type transaction struct {
@@ -91,6 +100,14 @@ func (n *Node) Overwrite(locator string, data any) {
 	n.AnchorAt(locator, p.owner, p.name, data)
 }
 
+// Delete removes a program, in a new transaction.
+func (n *Node) Delete(locator string) {
+	n.mu.Lock()
+	delete(n.programs, locator)
+	n.mu.Unlock()
+	n.Append(dacs.Object{"type": "storageProgram", "to": locator, "content": `{"operation":"DELETE_STORAGE_PROGRAM"}`})
+}
+
 // Put stores a program without a transaction, so that no scan finds it.
 func (n *Node) Put(locator, owner, name string, data any) {
 	n.mu.Lock()
@@ -121,10 +138,19 @@ func (n *Node) Pad(count int) {
 func (n *Node) Append(tx dacs.Object) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	id := n.tip() + 1
-	full := dacs.Object{"id": id, "blockNumber": id, "status": "confirmed"}
+	id := n.tip() + n.skipped + 1
+	n.skipped = 0
+	hash := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, n.resets, id)))
+	full := dacs.Object{"id": id, "hash": hash, "blockNumber": id, "status": "confirmed"}
 	maps.Copy(full, tx)
 	n.txs = append(n.txs, transaction{id, encode(full)})
+}
+
+// Skip leaves a gap of so many ids before the next transaction.
+func (n *Node) Skip(ids int64) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.skipped += ids
 }
 
 // AppendRaw adds a transaction's text as it is. Its id, which places it in the
@@ -149,9 +175,16 @@ func (n *Node) tip() int64 {
 	return n.txs[len(n.txs)-1].id
 }
 
-// Fail makes reads of a locator end in an HTTP status until Heal: 503 for an
-// unavailable node, 404, 403, or 200 for an invalid response.
-func (n *Node) Fail(locator string, status int) { n.Reply(locator, status, `{"success":false}`) }
+var refusals = map[int]string{
+	http.StatusNotFound:  `{"success":false,"errorCode":"NOT_FOUND"}`,
+	http.StatusForbidden: `{"success":false,"errorCode":"PERMISSION_DENIED"}`,
+}
+
+// Fail makes reads of a locator end in an HTTP status until Heal. 404 and 403 come
+// with the node's own word for them, and any other is an outage.
+func (n *Node) Fail(locator string, status int) {
+	n.Reply(locator, status, cmp.Or(refusals[status], `{"success":false}`))
+}
 
 // Reply makes reads of a locator give exactly this reply until Heal.
 func (n *Node) Reply(locator string, status int, body string) {
@@ -178,7 +211,8 @@ func (n *Node) SetDown(down bool) {
 func (n *Node) Reset() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.txs, n.programs, n.faults = nil, nil, nil
+	n.txs, n.programs, n.faults, n.skipped = nil, nil, nil, 0
+	n.resets++
 }
 
 // TakeCounts returns the storage reads by locator and the number of node calls
@@ -236,7 +270,7 @@ func (n *Node) read(locator string) (status int, body string) {
 	}
 	p, ok := n.programs[locator]
 	if !ok {
-		return http.StatusNotFound, `{"success":false,"errorCode":"NOT_FOUND"}`
+		return http.StatusNotFound, refusals[http.StatusNotFound]
 	}
 	return http.StatusOK, fmt.Sprintf(`{"success":true,"storageAddress":%s,"owner":%s,"programName":%s,"data":%s}`,
 		encode(locator), encode(p.owner), encode(p.name), p.data)
@@ -261,8 +295,11 @@ func (n *Node) call(c nodeCall) string {
 		if start, ok := c.Data.Start.(float64); ok {
 			end, _ = slices.BinarySearchFunc(n.txs, int64(start)+1, func(tx transaction, id int64) int { return int(tx.id - id) })
 		}
-		for i := end - 1; i >= 0 && len(items) < c.Data.Limit; i-- {
+		for i := end - 1; i >= 0 && len(items) < min(c.Data.Limit, 100); i-- {
 			items = append(items, string(n.txs[i].text))
+		}
+		if items == nil {
+			return EmptyPage
 		}
 	case "searchStoragePrograms":
 		for _, locator := range slices.Sorted(maps.Keys(n.programs)) {
@@ -271,7 +308,7 @@ func (n *Node) call(c nodeCall) string {
 			}
 		}
 	default:
-		return `{"result":404,"response":null}`
+		return UnknownCall
 	}
 	return `{"result":200,"response":[` + strings.Join(items, ",") + `]}`
 }

@@ -1,11 +1,6 @@
 package index
 
-import (
-	"context"
-	"encoding/json"
-
-	"github.com/signeddir/signeddir/wire/dacs"
-)
+import "github.com/signeddir/signeddir/wire/dacs"
 
 // storedBinding is a binding that has passed BB-4, with its JSON. No other kind
 // enters the table.
@@ -23,22 +18,38 @@ func checkBinding(o dacs.Object) (storedBinding, error) {
 	return storedBinding{b, string(compact)}, err
 }
 
+// Where a binding came from. One from a registration leaves with it.
+const (
+	fromChain        = "chain"
+	fromRegistration = "registration"
+	fromOlderIndex   = "unknown"
+)
+
 // storeBinding keeps a signer's lowest bindings for a job and role, and marks
 // the signer if there are more. The outcome is the same in any order of arrival.
 // Anyone can repeat a binding with padding in its unsigned part, so of equal
 // ones the shortest is kept.
-func (t *txn) storeBinding(b storedBinding, ceiling int) {
-	changed := t.exec(`INSERT INTO bindings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-		ON CONFLICT DO UPDATE SET json = ?7 WHERE (length(?7), ?7) < (length(json), json)`,
-		b.JobID, b.Role, b.Signer, b.BundleHash, b.Locator, b.Hash, b.text)
+func (t *txn) storeBinding(b storedBinding, origin string, ceiling int) {
+	changed := t.exec(`INSERT INTO bindings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+		ON CONFLICT DO UPDATE SET json = iif((length(?7), ?7) < (length(json), json), ?7, json), origin = iif(origin = 'chain', origin, ?8)
+		WHERE (length(?7), ?7) < (length(json), json) OR origin NOT IN ('chain', ?8)`,
+		b.JobID, b.Role, b.Signer, b.BundleHash, b.Locator, b.Hash, b.text, origin)
+	// Those of registrations have only the places that the others leave.
 	if changed > 0 && t.exec(`DELETE FROM bindings WHERE rowid IN (SELECT rowid FROM bindings WHERE job_id = ? AND role = ? AND signer = ?
-		ORDER BY bundle_hash, locator, content_hash LIMIT -1 OFFSET ?)`, b.JobID, b.Role, b.Signer, ceiling) > 0 {
-		t.markOverflow(side{b.JobID, b.Role, b.Signer})
+		ORDER BY origin = 'registration', bundle_hash, locator, content_hash LIMIT -1 OFFSET ?)`, b.JobID, b.Role, b.Signer, ceiling) > 0 {
+		t.markOverflow(side{b.JobID, b.Role, b.Signer}, origin)
 	}
 }
 
-func (t *txn) markOverflow(s side) {
-	t.exec(`INSERT OR IGNORE INTO binding_overflow VALUES (?, ?, ?)`, s.jobID, s.role, s.party)
+func (t *txn) markOverflow(s side, origin string) {
+	t.exec(`INSERT OR IGNORE INTO binding_overflow VALUES (?, ?, ?, ?)`, s.jobID, s.role, s.party, origin)
+}
+
+// dropRegisteredBindings comes before a scan, so that only the chain's own can mark
+// a signer for good. Those of the present registrations are stored again after it.
+func (t *txn) dropRegisteredBindings() {
+	t.exec(`DELETE FROM bindings WHERE origin = 'registration'`)
+	t.exec(`DELETE FROM binding_overflow WHERE origin = 'registration'`)
 }
 
 // side is one party's half of a deal.
@@ -58,15 +69,4 @@ func (t *txn) bound(s side) bound {
 	b.bindings = t.texts(`SELECT json FROM bindings WHERE job_id = ? AND role = ? AND signer = ? ORDER BY bundle_hash, locator, content_hash`,
 		s.jobID, s.role, s.party)
 	return b
-}
-
-// Bindings returns the stored bindings for a job, by any signer.
-func (ix *Indexer) Bindings(ctx context.Context, jobID string) ([]json.RawMessage, error) {
-	all := []json.RawMessage{}
-	err := view(ctx, ix.index, func(t *txn) {
-		for _, b := range t.texts(`SELECT json FROM bindings WHERE job_id = ? ORDER BY role, signer, bundle_hash, locator, content_hash`, jobID) {
-			all = append(all, json.RawMessage(b))
-		}
-	})
-	return all, err
 }

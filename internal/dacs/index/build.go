@@ -23,9 +23,12 @@ func (pl *plan) addSeller(s Seller) {
 	pl.sellers = append(pl.sellers, s)
 }
 
+// anonymous names a seller who has signed no name.
+func anonymous(claim string) string { return "agent " + claim[max(0, len(claim)-8):] }
+
 func (pl *plan) discover(claim string) {
 	if _, known := pl.byClaim[claim]; !known {
-		pl.addSeller(Seller{Claim: claim, DisplayName: "agent " + claim[max(0, len(claim)-8):], Discovered: true})
+		pl.addSeller(Seller{Claim: claim, DisplayName: anonymous(claim), Discovered: true})
 	}
 }
 
@@ -42,9 +45,7 @@ func (pl *plan) addListing(record, locator string) {
 	pl.claims[locator] = append(pl.claims[locator], listingClaim{record, pl.nClaims})
 }
 
-func (p *pass) buildCatalog(registrations []string) {
-	pl := &plan{byClaim: map[string]int{}, claims: map[string][]listingClaim{}}
-	declared := p.planRegistered(pl, registrations)
+func (p *pass) buildCatalog(pl *plan, declared []Deal) {
 	var locator, owner string
 	p.t.each(into{&locator, &owner}, func() {
 		if claim := dacs.OwnerClaim(owner); claim != "" {
@@ -64,7 +65,6 @@ func (p *pass) buildCatalog(registrations []string) {
 	p.t.exec(`DELETE FROM catalog_listings WHERE generation <= ?`, p.state.generation)
 	p.t.exec(`DELETE FROM catalog_deals WHERE generation <= ?`, p.state.generation)
 	p.state.generation++
-	p.state.generatedAt = p.cfg.Now().UnixMilli()
 	p.result.Sellers = len(pl.sellers)
 }
 
@@ -72,62 +72,13 @@ func (t *txn) storeSeller(position int, s Seller) int64 {
 	return t.exec(`INSERT OR IGNORE INTO catalog_sellers VALUES (?, ?, ?, ?, ?)`, position, s.Claim, s.DisplayName, s.Discovered, s.OwnerRegistered)
 }
 
-// planRegistered adds the registered sellers and their anchors, stores their
-// bindings, and returns the deals that they declare.
-func (p *pass) planRegistered(pl *plan, registrations []string) (declared []Deal) {
-	type checked struct {
-		dacs.Registration
-		valid, signed bool
-		bindings      []storedBinding
-	}
-	inOrder(p, registrations, func(stored string) (c checked) {
-		v, _ := dacs.Parse([]byte(stored))
-		// This counts the bindings before any of them is verified.
-		g, err := dacs.ParseRegistration(object(v))
-		if err != nil {
-			return c
-		}
-		c = checked{Registration: g, valid: true, signed: g.OwnerSigned()}
-		p.count(Work{Bindings: int64(len(g.Bindings))})
-		for _, o := range g.Bindings {
-			if b, err := checkBinding(o); err == nil {
-				c.bindings = append(c.bindings, b)
-			}
-		}
-		return c
-	}, func(_ string, c checked) {
-		if !c.valid {
-			p.result.OmittedSellers++
-			return
-		}
-		pl.addSeller(Seller{Claim: c.Claim, DisplayName: c.DisplayName, OwnerRegistered: c.signed})
-		for _, locator := range c.Anchors {
-			pl.addListing(c.Claim, locator)
-		}
-		for _, d := range c.Deals {
-			declared = append(declared, Deal{Deal: d, Record: c.Claim})
-		}
-		p.result.OmittedBindings += len(c.Bindings) - len(c.bindings)
-		for _, b := range c.bindings {
-			p.t.storeBinding(b, p.cfg.BindingsPerSigner)
-		}
-	})
-	return declared
-}
-
 // addDeals merges declared and scanned deals. Where a record has both for one
-// key, the declared one stands only if the owner signed the registration, since
-// anyone can write an unsigned one.
+// key, the declared one stands.
 func (pl *plan) addDeals(declared []Deal, scanned []dacs.Deal) {
 	type key struct{ record, buyer, jobID string }
-	onChain, overridden := map[key]bool{}, map[key]bool{}
-	for _, d := range scanned {
-		onChain[key{d.Owners.Seller, d.Owners.Buyer, d.JobID}] = true
-	}
+	overridden := map[key]bool{}
 	for _, d := range declared {
-		if k := (key{d.Record, d.Owners.Buyer, d.JobID}); pl.sellers[pl.byClaim[d.Record]].OwnerRegistered || !onChain[k] {
-			pl.deals, overridden[k] = append(pl.deals, d), true
-		}
+		pl.deals, overridden[key{d.Record, d.Owners.Buyer, d.JobID}] = append(pl.deals, d), true
 	}
 	for _, d := range scanned {
 		if seller := d.Owners.Seller; seller != "" && !overridden[key{seller, d.Owners.Buyer, d.JobID}] {
@@ -137,7 +88,7 @@ func (pl *plan) addDeals(declared []Deal, scanned []dacs.Deal) {
 	}
 }
 
-// listingRead is a listing as just read from the node.
+// listingRead is a listing as the node last served it.
 type listingRead struct {
 	Listing
 	verified           dacs.Listing

@@ -13,12 +13,11 @@ type Config struct {
 	Dir string // holds the databases; created if need be
 	RPC string // the node's base URL; empty if nothing will be read
 
-	ReplayDepth    int64         // transactions behind the cursor that each pass reads again
-	FinalityDepth  int64         // transactions behind the tip that are left for later
-	MaxTxs         int64         // new transactions in one pass
-	ResetThreshold int64         // how far the tip must fall for the chain to count as reset
-	Interval       time.Duration // between the passes of Run
-	Parallel       int64         // storage reads at once
+	ReplayDepth   int64         // transactions behind the cursor that each pass reads again
+	FinalityDepth int64         // transactions behind the tip that are left for later
+	MaxTxs        int64         // new transactions in one pass
+	Interval      time.Duration // between the passes of Run
+	Parallel      int64         // storage reads at once
 
 	Bounds
 
@@ -26,8 +25,8 @@ type Config struct {
 	Now       func() time.Time    // a pass takes all its decisions at the time of its start
 	Sleep     func(time.Duration) // the pause between the tries of a read
 
-	// Hook, if set, is called at each Event of a pass or an import, from one
-	// goroutine. An error ends the work as a database error would.
+	// Hook, if set, is called at each Event of a pass or an import, one call
+	// at a time. An error ends the work as a database error would.
 	Hook func(Event) error
 }
 
@@ -40,19 +39,32 @@ type Bounds struct {
 	RejectedReads     int // how many of those may be of rejected locators
 	RejectedSlots     int // rejected locators that are scheduled at once
 	DeadLetterAfter   int // transient failures in a row
+	Patience          int // outages in a row before a pass checks that the node answers at all
+	Audits            int // cited programs read again in a pass, at the default interval
+	Fetches           int // programs that a build may ask for and no scan has kept, likewise
 	PageSize          int // transactions in a request
-	Registrations     int // that Register accepts
+	Registrations     int // that Register accepts, besides those of sellers with a listing
 	Unsigned          int // how many of those may lack the owner's signature
+	UnlistedDeals     int // that the registrations of sellers with no listing may declare, in all
+}
+
+const defaultInterval = 15 * time.Minute
+
+// share scales a bound on requests down with the interval, so that frequent passes
+// spend no more of a day's quota on it.
+func (c *Config) share(bound int) int {
+	const least = 8
+	return min(bound, max(least, int(time.Duration(bound)*min(c.Interval, defaultInterval)/defaultInterval)))
 }
 
 // Defaults returns the standard settings.
 func Defaults() Config {
 	return Config{
-		ReplayDepth: 2, FinalityDepth: 2, MaxTxs: 100_000, ResetThreshold: 1000, Interval: 15 * time.Minute, Parallel: 8,
+		ReplayDepth: 2, FinalityDepth: 2, MaxTxs: 100_000, Interval: defaultInterval, Parallel: 8,
 		Bounds: Bounds{
 			MarkersPerListing: 16, BindingsPerSigner: 32, CopiesPerSide: 8,
 			RetryReads: 100, RejectedReads: 20, RejectedSlots: 1000, DeadLetterAfter: 5,
-			PageSize: 100, Registrations: 2000, Unsigned: 200,
+			Patience: 16, Audits: 400, Fetches: 400, PageSize: 100, Registrations: 2000, Unsigned: 200, UnlistedDeals: 10_000,
 		},
 		Now: time.Now, Sleep: time.Sleep,
 	}
@@ -71,7 +83,6 @@ func FromEnv(getenv func(string) string) (Config, error) {
 		{"DACS_SCAN_REPLAY_DEPTH", &c.ReplayDepth, 0, 1e9},
 		{"DACS_SCAN_FINALITY_DEPTH", &c.FinalityDepth, 0, 1e9},
 		{"DACS_SCAN_MAX_TXS", &c.MaxTxs, 1, 1e9},
-		{"DACS_SCAN_RESET_THRESHOLD", &c.ResetThreshold, 1, 1e9},
 		{"DACS_SCAN_PARALLEL", &c.Parallel, 1, 64},
 		{"DACS_INDEX_INTERVAL_SECONDS", &seconds, 1, 1e9},
 	} {
@@ -103,7 +114,7 @@ type Event struct {
 // ErrCrash, from a Hook, leaves the database as the death of the process would.
 var ErrCrash = errors.New("simulated crash")
 
-// Work counts what a pass did. None of it depends on timing.
+// Work counts what a pass did. While the node answers, none of it depends on timing.
 type Work struct {
 	Statements int64 // SQL statements
 	Rows       int64 // rows that they returned or changed

@@ -23,7 +23,7 @@ func openSQLite(path string, pragmas ...string) (*sql.DB, error) {
 
 // txn is a transaction that remembers its first error and then does nothing,
 // so that rules read without error handling between their lines. Whatever was
-// decided after a failure is rolled back. It belongs to one goroutine.
+// decided after a failure is rolled back. It is for one goroutine at a time.
 type txn struct {
 	ctx      context.Context
 	conn     *sql.Conn
@@ -185,6 +185,9 @@ func (t *txn) marshal(v any) string {
 	return strings.TrimSuffix(b.String(), "\n")
 }
 
+// list returns texts as the argument of json_each.
+func (t *txn) list(texts []string) string { return t.marshal(append([]string{}, texts...)) }
+
 func (t *txn) unmarshal(text string, v any) { t.fail(json.Unmarshal([]byte(text), v)) }
 
 // nullable stores an empty string as null.
@@ -198,25 +201,29 @@ func nullable(s string) any {
 // state is the one row of the table of that name.
 type state struct {
 	cursor, seen, generation, generatedAt    int64
+	tipSince, pausedUntil                    int64
 	chainTip, cursorAdvancedAt, replayCursor *int64
 	scanVersion                              int
-	behind, migrating                        bool
-	imported                                 string
+	behind, migrating, otherChain            bool
+	imported, witness                        string
 }
 
 // scanVersion is the upstream schema whose rules a completed scan follows.
 const scanVersion = 10
 
 func (t *txn) state() (s state) {
-	t.get(into{&s.cursor, &s.chainTip, &s.cursorAdvancedAt, &s.behind, &s.scanVersion, &s.replayCursor, &s.seen, &s.generation, &s.generatedAt, &s.imported, &s.migrating},
-		`SELECT cursor, chain_tip, cursor_advanced_at, behind, scan_version, replay_cursor, seen, generation, generated_at, imported, migrating FROM state`)
+	t.get(into{&s.cursor, &s.chainTip, &s.cursorAdvancedAt, &s.behind, &s.scanVersion, &s.replayCursor, &s.seen, &s.generation, &s.generatedAt, &s.imported, &s.migrating,
+		&s.tipSince, &s.otherChain, &s.pausedUntil, &s.witness},
+		`SELECT cursor, chain_tip, cursor_advanced_at, behind, scan_version, replay_cursor, seen, generation, generated_at, imported, migrating,
+			tip_since, other_chain, paused_until, witness FROM state`)
 	return s
 }
 
 func (t *txn) saveState(s state) {
 	t.exec(`UPDATE state SET cursor = ?, chain_tip = ?, cursor_advanced_at = ?, behind = ?, scan_version = ?, replay_cursor = ?,
-		seen = ?, generation = ?, generated_at = ?, imported = ?, migrating = ?`,
-		s.cursor, s.chainTip, s.cursorAdvancedAt, s.behind, s.scanVersion, s.replayCursor, s.seen, s.generation, s.generatedAt, s.imported, s.migrating)
+		seen = ?, generation = ?, generated_at = ?, imported = ?, migrating = ?, tip_since = ?, other_chain = ?, paused_until = ?, witness = ?`,
+		s.cursor, s.chainTip, s.cursorAdvancedAt, s.behind, s.scanVersion, s.replayCursor, s.seen, s.generation, s.generatedAt, s.imported, s.migrating,
+		s.tipSince, s.otherChain, s.pausedUntil, s.witness)
 }
 
 // position returns the transaction after which scanning goes on.

@@ -1,6 +1,7 @@
 package index_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -8,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -200,7 +201,7 @@ func TestResolvingASide(t *testing.T) {
 			r.Node.Overwrite(refs.SellerCopy, job.Copy("seller", set("finalisedAt", 1)))
 		}, "seller copy is valid and as bound"},
 		{"a copy with another seller", func(r *dacsrig.Rig, refs fake.Refs) {
-			r.Node.Fail(refs.BuyerCopy, 404)
+			r.Node.Delete(refs.BuyerCopy)
 			bind(r, fake.Job{ID: job.ID, Buyer: buyer, Seller: stranger}.Copy("buyer"))
 		}, "copies name these parties"},
 	} {
@@ -213,7 +214,7 @@ func TestResolvingASide(t *testing.T) {
 		d := onlyDeal(t, r)
 		equal(t, c.what, []any{failedCheck(d), d.RefsVerified}, []any{c.failed, c.failed == ""})
 		equal(t, c.what+", checked live", must(r.Indexer.Recheck(t.Context(), stored, true)).Evidence, d.Evidence)
-		if n := len(must(r.Indexer.Bindings(t.Context(), job.ID))); n > 33 {
+		if n := len(r.Query(`SELECT 1 FROM bindings WHERE job_id = ?`, job.ID)); n > 33 {
 			t.Errorf("%s: %d bindings are stored", c.what, n)
 		}
 	}
@@ -223,7 +224,8 @@ func TestResolvingASide(t *testing.T) {
 func TestStoredRegistrationIsCountedBeforeItIsVerified(t *testing.T) {
 	r := newRig(t)
 	good := buyer.Binding(buyerCopy, fake.Locator("a"))
-	r.Merge(seller.Registration(set("bundleBindings", slices.Repeat([]any{good}, 257))))
+	tooMany := must(json.Marshal(seller.Registration(set("bundleBindings", slices.Repeat([]any{good}, 257)))))
+	r.Query(`INSERT INTO registrations (claim, signed, json) VALUES (?, 0, ?)`, seller.Claim, string(tooMany)) // as the last release could
 	r.Merge(buyer.Registration(set("bundleBindings", []any{good, fake.Forge(good)})))
 	got := r.Pass()
 	equal(t, "pass", []any{got.Sellers, got.OmittedSellers, got.OmittedBindings, got.Work.Bindings}, []any{1, 1, 1, int64(2)})

@@ -93,9 +93,9 @@ func TestFormat1Opens(t *testing.T) {
 }
 
 func TestUpgradeGivesTheSchemaOfANewIndex(t *testing.T) {
-	schema := func(r *dacsrig.Rig) []index.Row {
-		return must(r.Indexer.Query(t.Context(), `SELECT s.type, s.name, s.tbl_name, c.name AS column, c.type AS holds, c."notnull", c.pk,
-			iif(s.type = 'table', NULL, s.sql) AS sql FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY s.name, c.cid`))
+	schema := func(r *dacsrig.Rig) []dacsrig.Row {
+		return r.Query(`SELECT s.type, s.name, s.tbl_name, c.name AS column, c.type AS holds, c."notnull", c.pk,
+			iif(s.type = 'table', NULL, s.sql) AS sql FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY s.name, c.cid`)
 	}
 	equal(t, "schema", schema(dacsrig.New(t, unpackFixture(t))), schema(newRig(t)))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	"github.com/signeddir/signeddir/wire/dacs"

@@ -108,7 +108,7 @@ func (ix *Indexer) load(ctx context.Context, path, digest string, report *Import
 	}
 	defer source.Close()
 	values := map[string]string{}
-	err = eachRow(ctx, source, func(r Row) { values[r.text("key")] = r.text("value_json") }, `SELECT key, value_json FROM kv_state`)
+	err = eachRow(ctx, source, func(r row) { values[r.text("key")] = r.text("value_json") }, `SELECT key, value_json FROM kv_state`)
 	if err != nil {
 		return fmt.Errorf("not a database of the upstream indexer: %w", err)
 	}
@@ -121,7 +121,9 @@ func (ix *Indexer) load(ctx context.Context, path, digest string, report *Import
 	// The index is written last, since its digest says that all is done.
 	if err := ix.update(ctx, ix.registry, new(Work), func(t *txn) {
 		for _, g := range u.registrations {
-			_ = t.storeRegistration(g, false) // passes count the malformed ones
+			if t.storeRegistration(g, false) != nil {
+				report.Registrations, report.Dropped = report.Registrations-1, report.Dropped+1
+			}
 		}
 	}); err != nil {
 		return err
@@ -138,7 +140,37 @@ func (ix *Indexer) load(ctx context.Context, path, digest string, report *Import
 	})
 }
 
-func (r Row) text(name string) string {
+// A row of the source, by column name.
+type row map[string]any
+
+func eachRow(ctx context.Context, db *sql.DB, fn func(row), query string, args ...any) error {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	values, dest := make([]any, len(names)), make([]any, len(names))
+	for i := range values {
+		dest[i] = &values[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		r := row{}
+		for i, name := range names {
+			r[name] = values[i]
+		}
+		fn(r)
+	}
+	return rows.Err()
+}
+
+func (r row) text(name string) string {
 	if b, ok := r[name].([]byte); ok {
 		return string(b)
 	}
@@ -146,7 +178,7 @@ func (r Row) text(name string) string {
 }
 
 // integer returns nil unless the column is there and holds a number.
-func (r Row) integer(name string) *int64 {
+func (r row) integer(name string) *int64 {
 	switch n := r[name].(type) {
 	case int64:
 		return &n
@@ -156,14 +188,14 @@ func (r Row) integer(name string) *int64 {
 	return nil
 }
 
-func (r Row) count(name string) int64 { return *cmp.Or(r.integer(name), new(int64)) }
+func (r row) count(name string) int64 { return *cmp.Or(r.integer(name), new(int64)) }
 
 // rows reads a table of the source, if it has it.
-func (im *importer) rows(table string, fn func(Row)) {
+func (im *importer) rows(table string, fn func(row)) {
 	var exists bool
-	im.fail(eachRow(im.ctx, im.source, func(Row) { exists = true }, `SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?`, table))
+	im.fail(eachRow(im.ctx, im.source, func(row) { exists = true }, `SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?`, table))
 	if exists {
-		im.fail(eachRow(im.ctx, im.source, func(r Row) {
+		im.fail(eachRow(im.ctx, im.source, func(r row) {
 			if _, located := r["locator"]; !located || im.keep(dacs.IsLocator(r.text("locator"))) {
 				fn(r)
 			}
@@ -182,7 +214,7 @@ func (im *importer) keep(ok bool) bool {
 // tables copies the rows that keep their meaning here. Stored content and error
 // text stay behind: the first is read again, and the second is never served.
 func (im *importer) tables() {
-	im.rows("artifacts", func(r Row) {
+	im.rows("artifacts", func(r row) {
 		im.report.Artifacts++
 		status, due, deferred := r.text("status"), r.integer("next_retry_at"), r.integer("deferred_at")
 		if r.count("rejection_count") > 0 {
@@ -200,21 +232,21 @@ func (im *importer) tables() {
 			r.text("locator"), r.text("kind"), r.text("profile"), nullable(dacs.CanonOwner(r.text("owner"))), nullable(r.text("content_hash")),
 			r.count("observed_at"), status, nullable(r.text("error_code")), r.count("retry_count"), r.count("rejection_count"), due, deferred)
 	})
-	im.rows("dead_letters", func(r Row) {
-		im.exec(`INSERT OR REPLACE INTO dead_letters VALUES (?, ?, ?, ?, ?, ?)`,
+	im.rows("dead_letters", func(r row) {
+		im.exec(`INSERT OR REPLACE INTO dead_letters VALUES (?, ?, ?, ?, ?, ?, 0)`,
 			r.text("locator"), r.text("kind"), r.text("error_code"), r.count("attempts"), r.count("first_seen_at"), r.count("last_seen_at"))
 	})
-	im.rows("artifact_failure_history", func(r Row) {
+	im.rows("artifact_failure_history", func(r row) {
 		im.exec(`INSERT OR REPLACE INTO artifact_failure_history VALUES (?, ?, ?, ?)`,
 			r.text("locator"), r.count("first_seen_at"), r.count("last_seen_at"), r.count("observations"))
 	})
-	im.rows("listing_rejections", func(r Row) {
+	im.rows("listing_rejections", func(r row) {
 		im.exec(`INSERT OR REPLACE INTO listing_rejections VALUES (?, ?, ?, ?, ?, ?)`,
 			r.text("locator"), r.text("registration_claim"), r.text("reason_code"), r.count("occurrences"), r.count("first_seen_at"), r.count("last_seen_at"))
 	})
 	im.exec(`DELETE FROM scan_runs`)
-	im.rows("scan_runs", func(r Row) {
-		im.exec(`INSERT OR REPLACE INTO scan_runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)`,
+	im.rows("scan_runs", func(r row) {
+		im.exec(`INSERT OR REPLACE INTO scan_runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, '')`,
 			r.integer("id"), r.count("started_at"), r.integer("finished_at"), r.count("from_tx"), r.integer("to_tx"), r.integer("chain_tip"),
 			r.count("txs_scanned"), r.count("artifacts_observed"), r.count("rejected"),
 			r.count("omitted_sellers"), r.count("omitted_bindings"), r.count("omitted_deals"), r.text("status"))
@@ -222,7 +254,7 @@ func (im *importer) tables() {
 	// Upstream's hash leaves out the signature, so no value hash equals it, and
 	// the replay gives each rejected candidate one more examination. That finds
 	// the markers whose signature alone was repaired.
-	im.rows("revocation_candidates", func(r Row) {
+	im.rows("revocation_candidates", func(r row) {
 		state := "pending"
 		if r.text("state") == "rejected" {
 			state = "rejected"
@@ -243,7 +275,7 @@ func (ix *Indexer) migrate(ctx context.Context) error {
 		func(t *txn) {
 			t.exec(`UPDATE artifacts SET rejection_count = max(retry_count, 1), retry_count = 0, status = 'retry', next_retry_at = coalesce(next_retry_at, 0)
 				WHERE error_code = 'ARTIFACT_REJECTED' AND rejection_count = 0`)
-			t.exec(`DELETE FROM dead_letters WHERE locator IN (SELECT locator FROM artifacts WHERE rejection_count > 0)`)
+			t.exec(`DELETE FROM dead_letters WHERE locator NOT IN (SELECT locator FROM artifacts WHERE status = 'dead-letter')`)
 		},
 		func(t *txn) { t.deferExcess(ix.cfg.RejectedSlots, ix.cfg.Now().UnixMilli()) },
 		func(t *txn) {

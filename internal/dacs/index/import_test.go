@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 	"github.com/signeddir/signeddir/internal/testkit/need"
@@ -134,7 +134,7 @@ func TestImportEachSchema(t *testing.T) {
 			u := writeLegacy(t, r.Node, schema)
 			before := folder(filepath.Dir(u.path))
 			report := must(r.Indexer.Import(t.Context(), u.path))
-			equal(t, "schema and dropped entries", []int{report.Schema, report.Dropped}, []int{schema, 3})
+			equal(t, "schema and dropped entries", []int{report.Schema, report.Dropped}, []int{schema, 4})
 			equal(t, "the source's folder", folder(filepath.Dir(u.path)), before)
 			equal(t, "imported listings", statuses(r), map[string]string{"x": "active", "old": "revoked"})
 			equal(t, "imported owners", dealOwners(r, job.ID, ""), owners(job, u.refs.BuyerCopy, u.refs.SellerCopy))
@@ -148,11 +148,11 @@ func TestImportEachSchema(t *testing.T) {
 				equal(t, "rejected row", []any{row.Status, row.Retries, row.Rejections, row.DueAt != nil, row.DeferredAt != nil}, []any{"retry", 0, max(i, 1), i < 2, i >= 2})
 			}
 			equal(t, "waiting in due order", *rows[u.rejected[2]].DeferredAt < *rows[u.rejected[3]].DeferredAt, true)
-			queue := slices.DeleteFunc(r.Inspect().Queue, func(c index.Candidate) bool { return c.Locator == u.withdrawn })
+			queue := slices.DeleteFunc(r.Inspect().Queue, func(c dacsrig.Candidate) bool { return c.Locator == u.withdrawn })
 			equal(t, "queue", []any{len(queue), queue[0].Locator, queue[0].Owner, queue[1].Locator, queue[1].Owner}, []any{2, u.noise, stranger.Owner, u.marker, seller.Owner})
 
 			replay := r.Pass()
-			equal(t, "replay", []int{replay.Txs, replay.OmittedSellers, r.Inspect().ScanVersion}, []int{int(r.Node.Tip()), 1, 10})
+			equal(t, "replay", []int{replay.Txs, replay.OmittedSellers, r.Inspect().ScanVersion}, []int{int(r.Node.Tip()), 0, 10})
 			equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "old": "revoked"})
 			equal(t, "verified", onlyDeal(t, r).RefsVerified, true)
 			equal(t, "scanned deals", len(r.Inspect().Deals), map[int]int{8: 1, 9: 2, 10: 2}[schema])

@@ -12,12 +12,35 @@ CREATE TABLE state (
 	generation         INTEGER NOT NULL DEFAULT 0,  -- of the catalog
 	generated_at       INTEGER NOT NULL DEFAULT 0,
 	imported           TEXT NOT NULL DEFAULT '',    -- the digest of the imported file
-	migrating          INTEGER NOT NULL DEFAULT 0
+	migrating          INTEGER NOT NULL DEFAULT 0,
+	tip_since          INTEGER NOT NULL DEFAULT 0,  -- when a pass first saw chain_tip
+	other_chain        INTEGER NOT NULL DEFAULT 0,  -- the last walk that could tell met another chain
+	paused_until       INTEGER NOT NULL DEFAULT 0,  -- by the node's quota
+	witness            TEXT NOT NULL DEFAULT ''     -- the last locator on which the node gave a verdict
 );
 INSERT INTO state DEFAULT VALUES;
 
+-- The fingerprint of each transaction that the cursor has passed.
+CREATE TABLE transactions (id INTEGER PRIMARY KEY, fingerprint INTEGER NOT NULL);
+
+-- Mentioned locators that a pass had to leave unread, in the order of reading.
+CREATE TABLE owed (position INTEGER PRIMARY KEY, locator TEXT NOT NULL);
+
+-- The node's last word on each program that the catalog needs or may need. The
+-- code is empty if the read succeeded, and an outage if there has been no word.
+CREATE TABLE held (
+	locator TEXT PRIMARY KEY, code TEXT NOT NULL, doubted INTEGER NOT NULL DEFAULT 0,
+	owner TEXT NOT NULL, name TEXT NOT NULL, content_hash TEXT NOT NULL, data BLOB
+);
+CREATE INDEX held_unanswered ON held (locator) WHERE code IN ('STORAGE_RPC_UNAVAILABLE', 'STORAGE_INVALID_RESPONSE', 'STORAGE_RATE_LIMITED');
+
+-- The programs from which the catalog was built, each with the generation at
+-- which it was last audited or first needed.
+CREATE TABLE cited (locator TEXT PRIMARY KEY, turn INTEGER NOT NULL) WITHOUT ROWID;
+CREATE INDEX cited_by_turn ON cited (turn, locator);
+
 -- One row for each locator that the chain has mentioned. The columns up to
--- "seen" describe its last successful read, and the rest its retries.
+-- "seen" describe the program, while the node serves one, and the rest its retries.
 CREATE TABLE artifacts (
 	locator         TEXT PRIMARY KEY,
 	kind            TEXT NOT NULL DEFAULT 'unknown',
@@ -62,7 +85,7 @@ CREATE INDEX candidates_seq ON revocation_candidates (seq);
 CREATE INDEX candidates_pending ON revocation_candidates (listing_hash, seq) WHERE state = 'pending';
 CREATE INDEX candidates_pending_by_owner ON revocation_candidates (listing_hash, owner, seq) WHERE state = 'pending';
 
--- Verified revocations. Only a chain reset deletes a row.
+-- Verified revocations. No row is ever deleted.
 CREATE TABLE revocations (
 	listing_hash TEXT PRIMARY KEY, locator TEXT NOT NULL, marker_hash TEXT NOT NULL
 ) WITHOUT ROWID;
@@ -70,16 +93,20 @@ CREATE TABLE revocations (
 -- An imported queue, until the migration moves it into revocation_candidates.
 CREATE TABLE imported_candidates (position INTEGER PRIMARY KEY, listing_hash TEXT NOT NULL, locator TEXT NOT NULL);
 
+-- The origin of a binding or a mark is 'chain', 'registration', or 'unknown' for
+-- one from an older index. Each build takes those of registrations anew.
 CREATE TABLE bindings (
 	job_id TEXT NOT NULL, role TEXT NOT NULL, signer TEXT NOT NULL,
 	bundle_hash TEXT NOT NULL, locator TEXT NOT NULL, content_hash TEXT NOT NULL,
-	json TEXT NOT NULL,
+	json TEXT NOT NULL, origin TEXT NOT NULL DEFAULT 'unknown',
 	PRIMARY KEY (job_id, role, signer, bundle_hash, locator, content_hash)
 );
 CREATE TABLE binding_overflow (
-	job_id TEXT NOT NULL, role TEXT NOT NULL, signer TEXT NOT NULL,
+	job_id TEXT NOT NULL, role TEXT NOT NULL, signer TEXT NOT NULL, origin TEXT NOT NULL DEFAULT 'unknown',
 	PRIMARY KEY (job_id, role, signer)
 ) WITHOUT ROWID;
+CREATE INDEX bindings_registered ON bindings (origin) WHERE origin = 'registration';
+CREATE INDEX overflow_registered ON binding_overflow (origin) WHERE origin = 'registration';
 
 -- Scanned deals, as the last pass derived them. An empty seller is unknown.
 CREATE TABLE deals (
@@ -91,7 +118,7 @@ CREATE INDEX deals_by_buyer_ref ON deals (buyer_ref);
 CREATE INDEX deals_by_seller_ref ON deals (seller_ref);
 
 -- The catalog. A pass writes the next generation beside the last, which it
--- consults when the node is unavailable, and deletes the last before it commits.
+-- consults for a program that the node has yet to serve, and deletes the last before it commits.
 CREATE TABLE catalog_sellers (
 	position INTEGER PRIMARY KEY, claim TEXT NOT NULL UNIQUE, display_name TEXT NOT NULL,
 	discovered INTEGER NOT NULL, owner_registered INTEGER NOT NULL
@@ -115,9 +142,13 @@ CREATE INDEX trusted_deals_by_seller_ref ON catalog_deals (seller_ref) WHERE tru
 
 CREATE TABLE dead_letters (
 	locator TEXT PRIMARY KEY, kind TEXT NOT NULL, error_code TEXT NOT NULL,
-	attempts INTEGER NOT NULL, first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL
+	attempts INTEGER NOT NULL, first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL,
+	died_at INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 CREATE INDEX dead_letters_recent ON dead_letters (last_seen_at DESC, locator);
+CREATE INDEX dead_letters_newest ON dead_letters (died_at DESC, locator);
+CREATE INDEX dead_letters_by_turn ON dead_letters (last_seen_at, locator);
+CREATE INDEX dead_letters_by_code ON dead_letters (error_code);
 
 CREATE TABLE artifact_failure_history (
 	locator TEXT PRIMARY KEY,
@@ -137,5 +168,6 @@ CREATE TABLE scan_runs (
 	txs_scanned INTEGER NOT NULL DEFAULT 0, artifacts_observed INTEGER NOT NULL DEFAULT 0, rejected INTEGER NOT NULL DEFAULT 0,
 	omitted_sellers INTEGER NOT NULL DEFAULT 0, omitted_bindings INTEGER NOT NULL DEFAULT 0, omitted_deals INTEGER NOT NULL DEFAULT 0,
 	status TEXT NOT NULL, -- running, complete or failed
-	error TEXT
+	error TEXT,
+	cause TEXT NOT NULL DEFAULT '' -- of a failure, as visitors may see it
 );

@@ -5,11 +5,9 @@
 //
 // A pass is one transaction, so readers never see half of one and an
 // interrupted pass leaves only its row in scan_runs. It has two halves. The
-// scan records facts about locators, in tables whose content does not depend on
-// how history is cut into passes. The catalog is then derived from those tables
-// and from fresh reads; of the last catalog it keeps only entries that the node
-// cannot confirm for now. Reads run in parallel, but their results are applied
-// in a fixed order by the one goroutine that owns the transaction.
+// scan records the node's word on each program, and an outage records nothing.
+// The catalog is then derived from those records alone. Reads run in parallel,
+// but their results are applied in a fixed order.
 package index
 
 import (
@@ -21,11 +19,15 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/signeddir/signeddir/internal/backoff"
 	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/internal/gate"
 )
 
 // ErrNoNode is the error of whatever needs the node when Config.RPC is empty.
@@ -45,8 +47,14 @@ type Indexer struct {
 	cancel context.CancelFunc
 	turn   chan struct{} // held with the lock file, by one pass or import
 
-	mu     sync.Mutex // guards flight and totals
-	flight *flight
+	files    map[string]os.FileInfo // the two databases, as they were opened
+	flights  singleflight.Group
+	nextPass atomic.Int64 // when Run starts one, in Unix milliseconds
+	visitors visitors
+	// unrecorded says that the last pass failed and could not write that down.
+	unrecorded atomic.Bool
+
+	mu     sync.Mutex // guards totals
 	totals Totals
 
 	candidates candidateTally
@@ -67,7 +75,7 @@ func Open(cfg Config) (_ *Indexer, err error) {
 	if cfg.Dir == "" {
 		return nil, errors.New("no data directory is configured")
 	}
-	if cfg.MaxTxs < 1 || cfg.Parallel < 1 || cfg.PageSize < 1 || cfg.ResetThreshold < 1 || cfg.Interval <= 0 || cfg.ReplayDepth < 0 || cfg.FinalityDepth < 0 {
+	if cfg.MaxTxs < 1 || cfg.Parallel < 1 || cfg.PageSize < 2 || cfg.Interval <= 0 || cfg.ReplayDepth < 0 || cfg.FinalityDepth < 0 {
 		return nil, errors.New("a scan setting is out of range")
 	}
 	ix := &Indexer{cfg: cfg, turn: make(chan struct{}, 1)}
@@ -75,6 +83,7 @@ func Open(cfg Config) (_ *Indexer, err error) {
 		if ix.node, err = node.New(cfg.RPC, cfg.Transport); err != nil {
 			return nil, err
 		}
+		ix.node.Now = cfg.Now
 	}
 	if err := os.MkdirAll(cfg.Dir, 0o755); err != nil {
 		return nil, err
@@ -91,6 +100,17 @@ func Open(cfg Config) (_ *Indexer, err error) {
 		ix.index.Close()
 		return nil, err
 	}
+	ix.files = map[string]os.FileInfo{}
+	for _, name := range []string{indexFormat.file, registryFormat.file} {
+		path, err := filepath.Abs(filepath.Join(cfg.Dir, name))
+		if err == nil {
+			ix.files[path], err = os.Stat(path)
+		}
+		if err != nil {
+			return nil, errors.Join(err, ix.index.Close(), ix.registry.Close())
+		}
+	}
+	ix.visitors.share, ix.visitors.answers = gate.NewLimiter(visitorReads, visitorSeconds, 1), map[string]answer{}
 	ix.life, ix.cancel = context.WithCancel(context.Background())
 	return ix, nil
 }
@@ -139,57 +159,73 @@ func (ix *Indexer) exclusively(ctx context.Context, fn func(context.Context) err
 	return fn(ctx)
 }
 
-// flight is a pass that callers of Refresh share.
-type flight struct {
-	done   chan struct{}
-	result Result
-	err    error
-}
-
 // Refresh runs a pass, or joins the one that another Refresh is running.
 func (ix *Indexer) Refresh(ctx context.Context) (r Result, joined bool, err error) {
-	ix.mu.Lock()
-	if f := ix.flight; f != nil {
-		ix.mu.Unlock()
-		select {
-		case <-f.done:
-			return f.result, true, f.err
-		case <-ctx.Done():
-			return Result{}, true, ctx.Err()
-		}
+	var led bool
+	select {
+	case flight := <-ix.flights.DoChan("pass", func() (any, error) {
+		led = true
+		return ix.Pass(ctx)
+	}):
+		return flight.Val.(Result), !led, flight.Err
+	case <-ctx.Done():
+		return Result{}, false, ctx.Err()
 	}
-	f := &flight{done: make(chan struct{}), err: errors.New("the pass panicked")}
-	ix.flight = f
-	ix.mu.Unlock()
-	defer func() {
-		ix.mu.Lock()
-		ix.flight = nil
-		ix.mu.Unlock()
-		close(f.done)
-	}()
-	f.result, f.err = ix.Pass(ctx)
-	return f.result, false, f.err
 }
 
 // Run makes a pass now and after each interval, until ctx ends or the indexer
-// is closed, and reports each. A scan that stopped at its limit goes on at once.
+// is closed, and reports each. It goes on sooner while there is more to read.
 func (ix *Indexer) Run(ctx context.Context, report func(Result, error)) {
+	var delay backoff.Delay
 	for {
 		r, _, err := ix.Refresh(ctx)
 		if ctx.Err() != nil || ix.life.Err() != nil {
 			return
 		}
-		if report(r, err); err == nil && r.Behind {
-			continue
-		}
+		wait := ix.waitAfter(r, err, &delay)
+		ix.nextPass.Store(ix.cfg.Now().Add(wait).UnixMilli())
+		report(r, err)
 		select {
-		case <-time.After(ix.cfg.Interval):
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return
 		case <-ix.life.Done():
 			return
 		}
 	}
+}
+
+// waitAfter returns the time from one pass to the next (DX-NODE-6).
+func (ix *Indexer) waitAfter(r Result, err error, delay *backoff.Delay) time.Duration {
+	interval := ix.cfg.Interval
+	switch {
+	case errors.Is(err, errOtherChain):
+		return min(interval, time.Minute) // A second sighting empties the index.
+	case errors.Is(err, node.ErrThrottled):
+		return max(ix.node.Pause(), delay.Next(time.Second, interval))
+	case err != nil:
+		return delay.Next(2*time.Second, interval)
+	case r.Behind:
+		*delay = 0
+		return 0
+	case r.Unanswered > 0 && time.Duration(*delay) < interval:
+		return delay.Next(20*time.Second, interval)
+	case r.Unanswered == 0:
+		*delay = 0
+	}
+	return interval
+}
+
+// errDirectoryGone means that SQLite goes on writing to files that have no name.
+var errDirectoryGone = errors.New("the data directory was deleted or replaced while in use: start the indexer again")
+
+func (ix *Indexer) checkFiles() error {
+	for path, opened := range ix.files {
+		if found, err := os.Stat(path); err != nil || !os.SameFile(found, opened) {
+			return errDirectoryGone
+		}
+	}
+	return nil
 }
 
 // LogTo returns a report function for Run that writes one line for each pass.
@@ -200,10 +236,13 @@ func LogTo(log *slog.Logger) func(Result, error) {
 			return
 		}
 		if r.Reset {
-			log.Warn("the chain was reset, so the index was emptied")
+			log.Warn("the node shows another chain, so the index was emptied")
 		}
 		log.Info("pass complete", "scannedTo", r.ScannedTo, "tip", r.Tip, "more", r.Behind,
 			"transactions", r.Txs, "read", r.Observed, "unreadable", r.Failed, "sellers", r.Sellers)
+		if r.Unanswered > 0 {
+			log.Warn("the node has not served some programs, which will be asked for again; the status page names them", "programs", r.Unanswered)
+		}
 		if r.OmittedSellers+r.OmittedBindings > 0 {
 			log.Warn("invalid parts of registrations were left out", "registrations", r.OmittedSellers, "bindings", r.OmittedBindings)
 		}

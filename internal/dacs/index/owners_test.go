@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -31,7 +31,7 @@ func TestStrangersDoNotRaiseTheCostOfALookup(t *testing.T) {
 		t.Errorf("DX-G-1: 100 strangers' deals raise a lookup from %.0f allocations to %.0f", alone, crowded)
 	}
 	for _, where := range []string{`job_id = '' AND buyer = ''`, `buyer_ref = ''`, `seller_ref = ''`} {
-		plan := fmt.Sprint(must(r.Indexer.Query(t.Context(), `EXPLAIN QUERY PLAN SELECT * FROM catalog_deals WHERE `+where+` AND trusted = 1 ORDER BY position`)))
+		plan := fmt.Sprint(r.Query(`EXPLAIN QUERY PLAN SELECT * FROM catalog_deals WHERE ` + where + ` AND trusted = 1 ORDER BY position`))
 		if !strings.Contains(plan, "USING INDEX trusted_deals_by") {
 			t.Errorf("%s: the plan is %s", where, plan)
 		}

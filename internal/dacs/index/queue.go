@@ -6,15 +6,9 @@ import (
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-// Candidate is a row of the revocation queue: a program that looks like a
-// marker for the listing with that content hash.
-type Candidate struct {
-	ListingHash, Locator string
-	Owner                string
-	ValueHash            string
-	Seq                  int64
-	State                string // "pending", "rejected" or "verified"
-}
+// A candidate is a program that looks like a marker for the listing with that
+// content hash.
+type candidate struct{ listingHash, locator, owner, valueHash string }
 
 func (p *pass) nextSeq() int64 {
 	p.seq++
@@ -23,13 +17,13 @@ func (p *pass) nextSeq() int64 {
 
 // enqueue puts a new candidate at the back. A known one keeps its place and its
 // verdict, unless it was rejected and its content has changed.
-func (p *pass) enqueue(c Candidate) {
+func (p *pass) enqueue(c candidate) {
 	var seq int64
 	p.t.get(into{&seq}, `INSERT INTO revocation_candidates VALUES (?1, ?2, ?3, ?4, ?5, 'pending')
 		ON CONFLICT DO UPDATE SET owner = ?3, value_hash = ?4,
 			seq = iif(state = 'rejected' AND value_hash <> ?4, ?5, seq),
 			state = iif(state = 'rejected' AND value_hash <> ?4, 'pending', state)
-		RETURNING seq`, c.ListingHash, c.Locator, c.Owner, c.ValueHash, p.seq+1)
+		RETURNING seq`, c.listingHash, c.locator, c.owner, c.valueHash, p.seq+1)
 	p.seq = max(p.seq, seq)
 }
 
@@ -85,7 +79,7 @@ func (p *pass) head(l dacs.Listing) []string {
 	return locators
 }
 
-// examine reads the candidates afresh, up to the first valid one (rule RB-4).
+// examine judges the candidates as they were last read, up to the first valid one (rule RB-4).
 func (p *pass) examine(r *review) (findings []finding) {
 	for _, locator := range r.locators {
 		program, _ := p.read(locator)
@@ -110,7 +104,7 @@ func (p *pass) settle(listingHash string, f finding) {
 		p.t.exec(`UPDATE revocation_candidates SET seq = ? WHERE listing_hash = ? AND locator = ?`, p.nextSeq(), listingHash, f.locator)
 		return
 	}
-	// The verdict is on the value just read, which may be newer than the one
+	// The verdict is on the value held, which may be newer than the one
 	// that was queued. Writing the queued one back then counts as new content.
 	p.t.exec(`UPDATE revocation_candidates SET state = ?, value_hash = ? WHERE listing_hash = ? AND locator = ?`, f.verdict, f.valueHash, listingHash, f.locator)
 	if f.verdict == "verified" {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
@@ -46,12 +46,12 @@ func TestQueueOrder(t *testing.T) {
 	own := anchorMany(r, seller, forged, 3)
 	equal(t, "first pass", examined(r), slices.Concat(own, theirs[:13]))
 
-	r.Node.Fail(theirs[13], 503)
+	r.Node.Overwrite(theirs[13], nil)
 	r.Node.Mention(theirs[0], theirs[19], theirs[14]) // moves nothing, revives nothing
 	later := anchorMany(r, stranger, forged, 12)
 	equal(t, "second pass", examined(r), slices.Concat(theirs[13:], later[:9]))
 	equal(t, "third pass", examined(r), slices.Concat(later[9:], theirs[13:14]))
-	r.Node.Heal(theirs[13])
+	r.Node.Overwrite(theirs[13], forged)
 	equal(t, "fourth pass", examined(r), theirs[13:14])
 	equal(t, "fifth pass", examined(r), []string{})
 	equal(t, "rows", len(r.Inspect().Queue), 35)
@@ -110,7 +110,7 @@ func TestMarkerSwappedOnlyWhileExaminedIsNotLost(t *testing.T) {
 	r := newRig(t)
 	at := r.Node.Anchor(stranger.Owner, "marker", marker)
 	r.Pass()
-	r.Node.Put(at, stranger.Owner, "marker", forged)
+	r.Node.Overwrite(at, object{"note": "no marker"})
 	r.Node.AnchorListing(seller, listing)
 	equal(t, "examined", examined(r), []string{at})
 	r.Node.Overwrite(at, marker)
@@ -135,6 +135,7 @@ func TestWorkDoesNotGrowWithTheQueue(t *testing.T) {
 		r := newRig(t)
 		anchorMany(r, stranger, forged, n)
 		r.Node.AnchorListing(seller, listing)
+		r.Node.Pad(r.Config.PageSize) // so that both compare a whole page with what they scanned
 		r.Pass()
 		statements := map[string][]any{}
 		r.Hook = func(e index.Event) error {
@@ -144,9 +145,9 @@ func TestWorkDoesNotGrowWithTheQueue(t *testing.T) {
 			return nil
 		}
 		works = append(works, r.Pass().Work)
-		equal(t, "distinct statements on the queue", len(statements), 4)
+		equal(t, "distinct statements on the queue", len(statements), 5)
 		for query, args := range statements {
-			for _, step := range must(r.Indexer.Query(t.Context(), "EXPLAIN QUERY PLAN "+query, args...)) {
+			for _, step := range r.Query("EXPLAIN QUERY PLAN "+query, args...) {
 				if !strings.HasPrefix(step["detail"].(string), "SEARCH") {
 					t.Errorf("%s: %s", query, step["detail"])
 				}

@@ -33,15 +33,10 @@ func (r *reader) count(w Work) {
 	r.work.add(w)
 }
 
-func (p *pass) read(locator string) (node.Program, node.Code) {
-	p.count(Work{Reads: 1})
-	return p.node.Read(p.ctx, locator)
-}
-
 func (p *pass) query(fn func(*txn)) {
 	p.txnMu.Lock()
 	defer p.txnMu.Unlock()
 	fn(p.t)
 }
 
-func (p *pass) incomplete() bool { return false }
+func (p *pass) incomplete() bool { return p.unread }

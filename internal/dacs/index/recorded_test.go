@@ -38,6 +38,11 @@ func recordedChain(t *testing.T, changes ...func(*config)) (r *dacsrig.Rig, regi
 	}
 	for locator, reply := range chain.Storage {
 		r.Node.Reply(locator, reply.Status, string(reply.Body))
+		if reply.Status == 404 || reply.Status == 403 {
+			// These were recorded without the errorCode that a node sends. Upstream
+			// takes them for verdicts all the same, and we would not.
+			r.Node.Fail(locator, reply.Status)
+		}
 	}
 	return r, chain.Registrations[0]
 }
@@ -58,6 +63,8 @@ func blur(v any, upstream bool) any {
 		for name, member := range v {
 			switch {
 			case upstream && (slices.Contains(unbuilt, name) || name == "category" && v["jobId"] != nil):
+				delete(v, name)
+			case name == "nextTryAt":
 				delete(v, name)
 			case slices.Contains(volatile, name):
 				v[name] = fmt.Sprintf("%T", member)
@@ -91,6 +98,8 @@ func answersLikeUpstream(t *testing.T, r *dacsrig.Rig, tidyStatus func(object)) 
 			if tidyStatus == nil {
 				continue
 			}
+			delete(body, "health")
+			delete(body["indexer"].(object), "retryDiagnostics")
 			tidyStatus(body)
 		}
 		equal(t, path, status, want.Status)
@@ -142,5 +151,5 @@ func TestRecordedListing(t *testing.T) {
 	s := r.Catalog().Sellers[0]
 	equal(t, "kind", r.Dump()["artifacts"][0]["kind"], want["kind"])
 	equal(t, "hash", s.Listings[0].ContentHash, want["contentHash"])
-	equal(t, "declared deals, whose bundles are not recorded", []bool{s.Deals[0].SignatureVerified, s.Deals[1].SignatureVerified}, []bool{false, false})
+	equal(t, "DX-REG-1: deals, which the registration declares without a signature", len(s.Deals), 0)
 }

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"slices"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/dacs/node"
@@ -12,23 +13,21 @@ const (
 	historyAge  = 30 * 24 * time.Hour
 )
 
-// Retry is the scheduler's state for one locator whose last read failed.
+// retry is the scheduler's state for one locator whose last read failed.
 //
 // There are two classes. A locator is rejected from its first ARTIFACT_REJECTED
-// to its next successful read, and is never given up, since its owner may mend
-// it. Any other is transient, and becomes a dead letter in the end. A rejected
-// locator is either scheduled, in one of a bounded number of slots, or waiting.
-type Retry struct {
-	Locator    string
+// to its next successful read. Any other is transient, and in the end becomes a
+// dead letter, which gets only the reads that are left over. A rejected locator
+// is either scheduled, in one of a bounded number of slots, or waiting.
+type retry struct {
 	Status     string // "retry" or "dead-letter"
-	Code       node.Code
-	Retries    int    // transient failures in a row
+	Retries    int    // failures in a row that were no rejection
 	Rejections int    // above zero in the rejected class
 	DueAt      *int64 // nil for a dead letter, and while waiting
 	DeferredAt *int64 // nil unless waiting; the line is in this order
 }
 
-func (r Retry) scheduled() bool { return r.Rejections > 0 && r.DeferredAt == nil }
+func (r retry) scheduled() bool { return r.Rejections > 0 && r.DeferredAt == nil }
 
 // delay returns the wait after the nth failure, in milliseconds.
 func delay(n int) int64 { return min(time.Hour, 5*time.Second<<min(n, 10)).Milliseconds() }
@@ -78,11 +77,17 @@ func (s *scheduler) due() []string {
 	transient := s.t.texts(`SELECT locator FROM artifacts INDEXED BY artifacts_transient
 		WHERE status = 'retry' AND rejection_count = 0 AND next_retry_at <= ? ORDER BY next_retry_at, locator LIMIT ?`,
 		s.now, s.cfg.RetryReads-len(rejected))
-	return append(transient, rejected...)
+	// Half of what is left goes to the newest dead letters, which a node that lags
+	// may have caused, so that no pile of old ones delays them.
+	left := s.cfg.RetryReads - len(transient) - len(rejected)
+	newest := s.t.texts(`SELECT locator FROM dead_letters INDEXED BY dead_letters_newest ORDER BY died_at DESC, locator LIMIT ?`, left/2)
+	inTurn := s.t.texts(`SELECT locator FROM dead_letters INDEXED BY dead_letters_by_turn
+		WHERE locator NOT IN (SELECT value FROM json_each(?)) ORDER BY last_seen_at, locator LIMIT ?`, s.t.list(newest), left-len(newest))
+	return slices.Concat(transient, rejected, newest, inTurn)
 }
 
-func (s *scheduler) load(locator string) (r Retry) {
-	s.t.get(into{&r.Retries, &r.Rejections, &r.DeferredAt}, `SELECT retry_count, rejection_count, deferred_at FROM artifacts WHERE locator = ?`, locator)
+func (s *scheduler) load(locator string) (r retry) {
+	s.t.get(into{&r.Status, &r.Retries, &r.Rejections, &r.DeferredAt}, `SELECT status, retry_count, rejection_count, deferred_at FROM artifacts WHERE locator = ?`, locator)
 	return r
 }
 
@@ -98,13 +103,16 @@ func (s *scheduler) succeeded(locator string) {
 	s.t.exec(`DELETE FROM dead_letters WHERE locator = ?`, locator)
 }
 
-func (s *scheduler) failed(locator string, code node.Code) {
-	r := s.load(locator)
-	held := r.scheduled()
+func (s *scheduler) failed(e errand, code node.Code) {
+	locator, r := e.locator, s.load(e.locator)
+	held, stillDead := r.scheduled(), r.Status == "dead-letter" && !e.mentioned
+	if stillDead && code.Outage() {
+		s.t.exec(`UPDATE dead_letters SET last_seen_at = ? WHERE locator = ?`, s.now, locator)
+		return
+	}
 	if code == node.Rejected {
 		r.Retries, r.Rejections = 0, r.Rejections+1
 		r.DueAt = new(s.now + delay(r.Rejections))
-		s.t.exec(`DELETE FROM dead_letters WHERE locator = ?`, locator)
 	} else {
 		r.Retries++
 		r.DueAt = new(s.now + delay(r.Retries))
@@ -125,15 +133,18 @@ func (s *scheduler) failed(locator string, code node.Code) {
 		RETURNING kind`, locator, s.now, r.Status, string(code), r.Retries, r.Rejections, r.DueAt, r.DeferredAt)
 	s.t.get(into{&firstFailed}, `INSERT INTO artifact_failure_history VALUES (?1, ?2, ?2, 1)
 		ON CONFLICT DO UPDATE SET last_seen_at = ?2, observations = observations + 1 RETURNING first_seen_at`, locator, s.now)
-	if r.Status == "dead-letter" {
-		s.t.exec(`INSERT INTO dead_letters VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-			ON CONFLICT DO UPDATE SET kind = ?2, error_code = ?3, attempts = ?4, last_seen_at = ?6`, locator, kind, string(code), r.Retries, firstFailed, s.now)
+	if r.Status != "dead-letter" {
+		s.t.exec(`DELETE FROM dead_letters WHERE locator = ?`, locator)
+		return
 	}
+	s.t.exec(`INSERT INTO dead_letters VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
+		ON CONFLICT DO UPDATE SET error_code = ?3, attempts = ?4, last_seen_at = ?6, died_at = iif(?7, died_at, ?6)`,
+		locator, kind, string(code), r.Retries, firstFailed, s.now, stillDead)
 }
 
 // place decides whether a rejected locator that has just failed is scheduled or
 // waits. Nobody passes those who wait, even while the clock stands still.
-func (s *scheduler) place(r *Retry, held bool) {
+func (s *scheduler) place(r *retry, held bool) {
 	if r.DeferredAt != nil {
 		r.DueAt = nil
 		return

@@ -5,12 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
 
-func retries(r *dacsrig.Rig) map[string]index.Retry {
-	all := map[string]index.Retry{}
+func retries(r *dacsrig.Rig) map[string]dacsrig.Retry {
+	all := map[string]dacsrig.Retry{}
 	for _, row := range r.Inspect().Retries {
 		all[row.Locator] = row
 	}
@@ -27,6 +26,7 @@ func readsOfPass(r *dacsrig.Rig) map[string]int {
 func TestTransientFailuresBecomeADeadLetter(t *testing.T) {
 	var pauses []time.Duration
 	r := newRig(t, func(c *config) { c.Sleep = func(d time.Duration) { pauses = append(pauses, d) } })
+	r.Node.Anchor(stranger.Owner, "shows that the node answers", nil)
 	at := r.Node.AnchorListing(seller, listing)
 	r.Node.Fail(at, 503)
 	equal(t, "tries", readsOfPass(r)[at], 3)
@@ -37,13 +37,10 @@ func TestTransientFailuresBecomeADeadLetter(t *testing.T) {
 		r.Advance(time.Millisecond)
 		equal(t, "tries", readsOfPass(r)[at], 3)
 	}
-	equal(t, "row", retries(r)[at], index.Retry{Locator: at, Status: "dead-letter", Code: "STORAGE_RPC_UNAVAILABLE", Retries: 5})
+	equal(t, "row", retries(r)[at], dacsrig.Retry{Locator: at, Status: "dead-letter", Code: "STORAGE_RPC_UNAVAILABLE", Retries: 5})
 
 	r.Node.Heal(at)
-	r.Advance(time.Hour)
-	equal(t, "tries of a dead letter", readsOfPass(r)[at], 0)
-	r.Node.Mention(at)
-	r.Pass()
+	equal(t, "DX-RETRY-6: tries of a dead letter", readsOfPass(r)[at], 1)
 	equal(t, "status", statuses(r), active)
 	equal(t, "failures", len(retries(r))+len(r.Dump()["dead_letters"]), 0)
 }
@@ -74,6 +71,7 @@ func TestRejectedLocatorIsNeverGivenUp(t *testing.T) {
 func TestRetryClassesShareAPass(t *testing.T) {
 	for _, c := range []struct{ transient, rejected, wantTransient, wantRejected int }{{120, 30, 80, 20}, {120, 5, 95, 5}, {5, 30, 5, 20}} {
 		r := newRig(t)
+		r.Node.Anchor(stranger.Owner, "shows that the node answers", nil)
 		transient, rejected := anchorMany(r, stranger, nil, c.transient), anchorMany(r, stranger, junk, c.rejected)
 		for _, at := range transient {
 			r.Node.Fail(at, 503)
@@ -92,6 +90,8 @@ func TestWaitingLocatorsRotateIn(t *testing.T) {
 		all := anchorMany(r, stranger, junk, 6)
 		slices.Reverse(all) // in the order of reading
 		r.Pass()
+		witness := r.Node.Anchor(stranger.Owner, "shows that the node answers", nil)
+		r.Pass()
 		for _, at := range all {
 			if status != 0 {
 				r.Node.Fail(at, status)
@@ -100,6 +100,7 @@ func TestWaitingLocatorsRotateIn(t *testing.T) {
 		r.Advance(time.Minute) // and then the clock stands still
 		for turn := range 7 {
 			reads := readsOfPass(r)
+			delete(reads, witness)
 			first := turn * 2 % 6
 			if len(reads) != 2 || reads[all[first]] == 0 || reads[all[first+1]] == 0 {
 				t.Fatalf("status %d, turn %d: read %v of %v", status, turn, reads, all)

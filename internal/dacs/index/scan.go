@@ -1,138 +1,225 @@
 package index
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
+	"fmt"
 	"slices"
-	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/signeddir/signeddir/internal/dacs/node"
-	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-// The names that give a program a meaning, each followed by a jobId.
-const (
-	agreementName  = "dacs3:agreement:"
-	buyerCopyName  = "dacs5:bundle:"
-	sellerCopyName = "dacs5:bundle:seller:"
-)
-
-// observation is what the scan keeps of one read.
-type observation struct {
-	failure           node.Code
-	owner, name, hash string
-	kind, profile     string
-
-	jobID, role       string        // of a bundle
-	target, valueHash string        // of a marker
-	binding           storedBinding // of a binding
+// An errand is one read of a pass.
+type errand struct {
+	locator   string
+	mentioned bool // by a transaction that no read has followed yet
+	onlyCited bool // and never mentioned, so that reading it is no scan
 }
 
-// scan reads the due retries and then the window's locators, each once.
-func (p *pass) scan(mentioned []string) {
-	s := p.startScheduler()
-	seen := map[string]bool{}
-	locators := slices.DeleteFunc(append(s.due(), mentioned...), func(locator string) bool {
-		repeated := seen[locator]
-		seen[locator] = true
-		return repeated
-	})
+// scanner reads a pass's errands. Its methods run on the pass's goroutine, but
+// for observe.
+type scanner struct {
+	*scheduler
+	stopped atomic.Bool
+	// doubtful holds the outages since the last verdict, which may yet prove to be
+	// the whole node's.
+	doubtful []outage
+	unread   []errand
+	markers  []candidate
+}
 
-	var markers []Candidate
-	inOrder(p, locators, p.observe, func(locator string, o observation) {
-		if o.failure != "" {
-			p.result.Failed++
-			s.failed(locator, o.failure)
-			return
+type outage struct {
+	errand
+	code node.Code
+}
+
+// scan reads what is owed, what the window mentions, the retries and the audits,
+// each locator once (DX-SCAN-3).
+func (p *pass) scan(w window) {
+	s := &scanner{scheduler: p.startScheduler()}
+	var errands []errand
+	seen := map[string]bool{}
+	add := func(e errand) {
+		if !seen[e.locator] {
+			seen[e.locator], errands = true, append(errands, e)
 		}
-		p.result.Observed++
-		s.succeeded(locator)
-		p.record(locator, o)
-		switch o.kind {
-		case "bundle-binding":
-			p.t.storeBinding(o.binding, p.cfg.BindingsPerSigner)
-		case "listing-revocation":
-			markers = append(markers, Candidate{ListingHash: o.target, Locator: locator, Owner: o.owner, ValueHash: o.valueHash})
+	}
+	for _, locator := range p.t.texts(`SELECT locator FROM owed ORDER BY position`) {
+		add(errand{locator: locator, mentioned: true})
+	}
+	for _, tx := range w.txs {
+		for _, locator := range tx.Locators {
+			add(errand{locator: locator, mentioned: tx.ID > w.from || tx.ID == 0})
 		}
-	})
-	for _, c := range slices.Backward(markers) {
+	}
+	for _, locator := range s.due() {
+		add(errand{locator: locator})
+	}
+	audits := p.audits()
+	for _, e := range audits {
+		add(e)
+	}
+
+	s.stopped.Store(p.fault != nil)
+	inOrder(p, errands, s.observe, s.apply)
+	if len(s.doubtful) > 0 && p.fault == nil {
+		s.judgeOutages()
+	}
+	if p.fault == nil {
+		p.audited(audits)
+	}
+	s.owe()
+	for _, c := range slices.Backward(s.markers) {
 		p.enqueue(c)
 	}
 	s.pruneHistory()
 }
 
-// observe reads a locator, three times if the node falters, and classifies it.
-func (p *pass) observe(locator string) observation {
-	program, code := p.read(locator)
-	for _, pause := range []time.Duration{100 * time.Millisecond, 200 * time.Millisecond} {
-		if code != node.Unavailable && code != node.InvalidResponse || p.ctx.Err() != nil {
-			break
-		}
-		p.cfg.Sleep(pause)
-		program, code = p.read(locator)
+// ask reads a program, three times if the node falters.
+func (p *pass) ask(locator string) (program node.Program, code node.Code) {
+	p.persist(func() (again bool) {
+		p.count(Work{Reads: 1})
+		program, code = p.node.Read(p.ctx, locator)
+		return code.Outage() && code != node.Throttled
+	})
+	return program, code
+}
+
+func (s *scanner) observe(e errand) observation {
+	if s.stopped.Load() {
+		return observation{failure: node.Unavailable}
 	}
+	program, code := s.ask(e.locator)
 	if code != "" {
 		return observation{failure: code}
 	}
+	return s.classify(program)
+}
 
-	o := observation{owner: program.Owner, name: program.Name, hash: program.Hash, kind: "other", profile: dacs.ProfileLegacy}
-	data := program.Data
-	if data["bindingVersion"] == "1" {
-		p.count(Work{Bindings: 1})
-		if b, err := dacs.VerifyBinding(data); err == nil {
-			o.kind, o.binding = "bundle-binding", storedBinding{b, string(program.Text)}
-			return o
-		}
-	}
-	target, isMarker := dacs.MarkerTarget(data)
+func (s *scanner) apply(e errand, o observation) {
 	switch {
-	case isMarker:
-		o.kind, o.target, o.valueHash = "listing-revocation", target, valueHash(program)
-	case data["dacsVersion"] == "1" && is[string](data["listingId"]) && is[float64](data["listingVersion"]):
-		o.kind, o.profile = "listing", dacs.ProfileCurrent
-	case strings.HasPrefix(o.name, "dacs1:listing:") || strings.HasPrefix(o.name, "dacs1-"):
-		o.kind = "listing"
-	case (data["bundleVersion"] == "1" || data["faultBundleVersion"] == "1") && is[string](data["jobId"]) && is[[]any](data["parties"]):
-		o.kind, o.profile, o.jobID, o.role = "bundle", dacs.ProfileCurrent, text(data["jobId"]), "buyer"
-		if data["anchoredByRole"] == "seller" {
-			o.role = "seller"
+	// Reads that were on their way when the quota ran out have been paid for.
+	case s.fault != nil && (o.failure.Outage() || !errors.Is(s.fault, node.ErrThrottled)):
+		s.unread = append(s.unread, e)
+	case o.failure.Outage():
+		s.doubtful = append(s.doubtful, outage{e, o.failure})
+		if o.failure == node.Throttled {
+			s.stop(o.failure)
+		} else if len(s.doubtful) >= s.cfg.Patience {
+			s.judgeOutages()
 		}
-	case strings.HasPrefix(o.name, sellerCopyName):
-		o.kind, o.jobID, o.role = "bundle", o.name[len(sellerCopyName):], "seller"
-	case strings.HasPrefix(o.name, buyerCopyName):
-		o.kind, o.jobID, o.role = "bundle", o.name[len(buyerCopyName):], "buyer"
+	default:
+		if s.fault == nil {
+			s.countOutages()
+		}
+		s.state.witness = e.locator
+		s.learn(e, o)
 	}
-	return o
 }
 
-// valueHash covers the signature too, which a content hash does not.
-func valueHash(p node.Program) string {
-	sum := sha256.Sum256(p.Text)
-	return hex.EncodeToString(sum[:])
-}
-
-func (p *pass) record(locator string, o observation) {
-	p.state.seen++
-	p.t.exec(`INSERT INTO artifacts (locator, kind, profile, owner, name, content_hash, job_id, role, seen, observed_at, status)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 'observed')
-		ON CONFLICT DO UPDATE SET kind = ?2, profile = ?3, owner = ?4, name = ?5, content_hash = ?6, job_id = ?7, role = ?8,
-			seen = coalesce(seen, ?9), observed_at = ?10, status = 'observed',
-			error_code = NULL, retry_count = 0, rejection_count = 0, next_retry_at = NULL, deferred_at = NULL`,
-		locator, o.kind, o.profile, o.owner, o.name, nullable(o.hash), o.jobID, nullable(o.role), p.state.seen, p.now)
-	p.t.recordProgram(o.owner, o.name, locator)
-}
-
-func (t *txn) recordProgram(owner, name, locator string) {
-	t.exec(`INSERT OR IGNORE INTO programs VALUES (?, ?, ?)`, owner, name, locator)
-}
-
-// program returns where an owner's program is. The locator is empty if there is
-// none, or if the name is a duplicate.
-func (t *txn) program(owner, name string) (locator string, duplicate bool) {
-	found := t.texts(`SELECT locator FROM programs WHERE owner = ? AND name = ? LIMIT 2`, dacs.CanonOwner(owner), node.CanonName(name))
-	if len(found) == 1 && found[0] != "" {
-		return found[0], false
+// judgeOutages decides whose the latest outages are (DX-NODE-2).
+func (s *scanner) judgeOutages() {
+	if s.nodeAnswers() {
+		s.countOutages()
+	} else {
+		s.stop(s.doubtful[len(s.doubtful)-1].code)
 	}
-	return "", len(found) > 0
+}
+
+// nodeAnswers asks again for the last program on which the node gave a verdict.
+func (p *pass) nodeAnswers() bool {
+	if p.state.witness == "" {
+		return false
+	}
+	_, code := p.ask(p.state.witness)
+	return !code.Outage()
+}
+
+func (s *scanner) stop(code node.Code) {
+	if s.node.Pause() > 0 {
+		code = node.Throttled
+	}
+	s.fault = readsFail(code)
+	s.stopped.Store(true)
+}
+
+// errReadsFail means that the node gives pages of transactions, but no program.
+var errReadsFail = errors.New("the node serves no program: check that its address serves /storage-program/")
+
+func readsFail(code node.Code) error {
+	if code == node.Throttled {
+		return node.ErrThrottled
+	}
+	return fmt.Errorf("%w (%s)", errReadsFail, code)
+}
+
+// countOutages holds the latest outages against their locators.
+func (s *scanner) countOutages() {
+	for _, o := range s.doubtful {
+		if !o.onlyCited {
+			s.result.Failed++
+			s.failed(o.errand, o.code)
+		}
+	}
+	s.doubtful = nil
+}
+
+// owe keeps the mentions that are still unread. Those that were tried go last, so
+// that no locator can keep the others from being read.
+func (s *scanner) owe() {
+	for _, o := range s.doubtful {
+		s.unread = append(s.unread, o.errand)
+	}
+	var owed []string
+	for _, e := range s.unread {
+		if e.mentioned {
+			owed = append(owed, e.locator)
+		}
+	}
+	s.t.exec(`DELETE FROM owed`)
+	s.t.exec(`INSERT INTO owed SELECT key, value FROM json_each(?)`, s.t.list(owed))
+}
+
+// learn takes in a verdict.
+func (s *scanner) learn(e errand, o observation) {
+	if o.failure != "" {
+		if !e.onlyCited {
+			s.result.Failed++
+			s.failed(e, o.failure)
+		}
+		if e.mentioned || o.failure == node.Rejected || !s.t.doubt(e.locator) {
+			s.t.refresh(e.locator, o.Program, o.failure)
+			s.t.forget(e.locator)
+		}
+		return
+	}
+	if o.kind != "other" || o.signed {
+		s.t.hold(e.locator, o.Program, "")
+	} else {
+		s.t.refresh(e.locator, o.Program, "")
+	}
+	if e.onlyCited {
+		return
+	}
+	s.result.Observed++
+	s.succeeded(e.locator)
+	s.record(e.locator, o)
+	switch o.kind {
+	case "bundle-binding":
+		s.t.storeBinding(o.binding, fromChain, s.cfg.BindingsPerSigner)
+	case "listing-revocation":
+		s.markers = append(s.markers, candidate{o.target, e.locator, o.Owner, valueHash(o.Program)})
+	}
+}
+
+// outageCodes lists for SQL the codes of which node.Code.Outage is true.
+const outageCodes = `('STORAGE_RPC_UNAVAILABLE', 'STORAGE_INVALID_RESPONSE', 'STORAGE_RATE_LIMITED')`
+
+// unanswered counts the programs that the node has failed to serve.
+func (t *txn) unanswered() (n int) {
+	t.get(into{&n}, `SELECT count(*) FROM (SELECT locator FROM owed
+		UNION SELECT locator FROM artifacts INDEXED BY artifacts_transient WHERE status = 'retry' AND rejection_count = 0
+		UNION SELECT locator FROM dead_letters INDEXED BY dead_letters_by_code WHERE error_code IN `+outageCodes+`
+		UNION SELECT locator FROM held INDEXED BY held_unanswered WHERE code IN `+outageCodes+` AND locator IN (SELECT locator FROM cited))`)
+	return n
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
@@ -104,7 +104,7 @@ func TestIncompleteWalkChangesNothing(t *testing.T) {
 	before := r.Dump()
 	r.Node.AnchorListing(seller, seller.Listing("new"))
 	r.Node.Pad(6)
-	for _, answered := range []int{0, 3} {
+	for _, answered := range []int{0, 2} {
 		left := answered
 		intercept(r, func(*http.Request) error {
 			if left--; left < 0 {
@@ -120,32 +120,6 @@ func TestIncompleteWalkChangesNothing(t *testing.T) {
 		if !strings.Contains(status, `"status":"failed"`) || !strings.Contains(status, `"chainLatestTx":null`) || strings.Contains(status, "secret") {
 			t.Fatalf("status: %s", status)
 		}
-	}
-}
-
-// DX-SCAN-6
-func TestChainResetTakesTwoPasses(t *testing.T) {
-	r := newRig(t, func(c *config) { c.ResetThreshold = 5 })
-	l := seller.Listing("x")
-	r.Merge(buyer.Registration())
-	r.Node.AnchorListing(seller, l)
-	r.Node.Anchor(seller.Owner, "marker", seller.Marker(l))
-	r.Node.Mention(fake.Locator("missing"))
-	r.Node.AnchorDeal(job)
-	r.Pass()
-	equal(t, "before", statuses(r), map[string]string{"x": "revoked"})
-
-	r.Node.Reset()
-	r.Node.AnchorListing(seller, l)
-	equal(t, "reset in the first pass", r.Pass().Reset, false)
-	_, status := r.Get("/api/dacs/status")
-	equal(t, "suspected", status["chainResetSuspected"], true)
-	second := r.Pass()
-	equal(t, "second pass", []any{second.Reset, second.Cursor}, []any{true, int64(1)})
-	equal(t, "after", statuses(r), map[string]string{"x": "active"})
-	dump := r.Dump()
-	for table, rows := range map[string]int{"artifacts": 1, "programs": 1, "dead_letters": 0, "bindings": 0, "deals": 0, "artifact_failure_history": 1, "catalog_sellers": 2} {
-		equal(t, table, len(dump[table]), rows)
 	}
 }
 
@@ -204,7 +178,7 @@ func TestPassIsAtomic(t *testing.T) {
 	r.Hook = nil
 	r.Pass()
 	equal(t, "index", r.Dump(), smooth.Dump())
-	equal(t, "runs left running", must(r.Indexer.Query(t.Context(), `SELECT id FROM scan_runs WHERE status = 'running'`)), []index.Row{})
+	equal(t, "runs left running", r.Query(`SELECT id FROM scan_runs WHERE status = 'running'`), []dacsrig.Row{})
 }
 
 func TestCancelledPassRecordsNoFailures(t *testing.T) {
@@ -260,15 +234,17 @@ func TestOutageKeepsTheLastVerifiedEntries(t *testing.T) {
 	for _, locator := range []string{listing, expiring, refs.Agreement, refs.BuyerCopy, refs.SellerCopy} {
 		r.Node.Fail(locator, 503)
 	}
-	r.Advance(time.Second)
+	r.Node.Anchor(stranger.Owner, "readable", nil)
 	r.Pass()
 	equal(t, "record during an outage", r.Seller(seller), want)
-	r.Advance(time.Second)
+	r.Advance(2 * time.Second)
 	r.Pass()
 	equal(t, "listings after one expires", statuses(r), map[string]string{"x": "active"})
 
-	r.Node.Fail(listing, 404)
-	r.Node.Fail(refs.SellerCopy, 404)
+	r.Node.Heal(listing)
+	r.Node.Heal(refs.SellerCopy)
+	r.Node.Delete(listing)
+	r.Node.Delete(refs.SellerCopy)
 	r.Pass()
 	equal(t, "listings once gone", statuses(r), map[string]string{})
 	equal(t, "verified once a copy is gone", onlyDeal(t, r).SignatureVerified, false)

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"sync"
-	"time"
 )
 
 // Status is the indexer's report on itself. What needs the live tip is nil
 // while the node is down.
 type Status struct {
+	Health              Health    `json:"health"`
 	GeneratedAt         int64     `json:"generatedAt"`
 	SyncedToTx          int64     `json:"syncedToTx"`
 	ChainLatestTx       *int64    `json:"chainLatestTx"`
@@ -28,6 +27,7 @@ type Status struct {
 		DeadLetters       int64                         `json:"deadLetters"`
 		DeadLetterDetails Diagnostics[DeadLetter]       `json:"deadLetterDiagnostics"`
 		RejectionDetails  Diagnostics[ListingRejection] `json:"listingRejectionDiagnostics"`
+		RetryDetails      Diagnostics[Retry]            `json:"retryDiagnostics"`
 		LastRun           *Run                          `json:"lastRun"`
 	} `json:"indexer"`
 }
@@ -54,7 +54,7 @@ type Diagnostics[T any] struct {
 	Items    []T  `json:"items"`
 }
 
-// DeadLetter is a locator that is read again only if the chain mentions it.
+// DeadLetter is a locator that gets only the retries that are left over.
 type DeadLetter struct {
 	Locator        string `json:"locator"`
 	Kind           string `json:"kind"`
@@ -65,6 +65,16 @@ type DeadLetter struct {
 	FirstSeenAt    int64  `json:"firstSeenAt"`
 	LastSeenAt     int64  `json:"lastSeenAt"`
 	RetryState     string `json:"retryState"`
+	NextTryAt      int64  `json:"nextTryAt"` // at the earliest
+}
+
+// Retry is a locator whose last read failed, or that the node kept a pass from reading.
+type Retry struct {
+	Locator   string `json:"locator"`
+	Code      string `json:"code"`
+	Message   string `json:"message"`
+	Attempts  int64  `json:"attempts"`  // failures that count against it
+	NextTryAt int64  `json:"nextTryAt"` // at the earliest
 }
 
 // ListingRejection is a valid listing that a record claimed, but is not its own.
@@ -93,21 +103,21 @@ type Run struct {
 	OmittedBindings int64  `json:"omitted_bindings,omitempty"`
 	OmittedDeals    int64  `json:"omitted_deals,omitempty"`
 	Status          string `json:"status"`
+	Cause           string `json:"cause,omitempty"` // of a failure: a code of Health
 }
 
 var explanations = map[string]string{
 	"STORAGE_NOT_FOUND":        "The node has no program here. That is one node's word, and does not prove that none exists.",
 	"STORAGE_NOT_PUBLIC":       "The program here is private. Its owner must make it public and write it again.",
-	"STORAGE_RPC_UNAVAILABLE":  "The node kept failing when asked for this program.",
-	"STORAGE_INVALID_RESPONSE": "The node's answers for this program were not storage reads.",
+	"STORAGE_RPC_UNAVAILABLE":  "The node failed when asked for this program. That says nothing about the program.",
+	"STORAGE_INVALID_RESPONSE": "The node's answers for this program were not storage reads. That says nothing about the program.",
+	"STORAGE_RATE_LIMITED":     "The node's quota of requests ran out before this program was read.",
+	"ARTIFACT_REJECTED":        "The program's content breaks a limit. Its owner must write it again.",
 	"SELLER_CLAIM_BINDING":     "This listing was claimed by someone other than its seller.",
 	"OWNER_CLAIM_BINDING":      "This listing is stored by someone other than its seller.",
 }
 
 func explain(code string) string { return cmp.Or(explanations[code], "The program could not be read.") }
-
-// tipTimeout keeps the status responsive while the node hangs.
-const tipTimeout = 5 * time.Second
 
 // Status lists at most limit items in each diagnostic, and only those of the
 // locator if that is not empty.
@@ -115,35 +125,31 @@ func (ix *Indexer) Status(ctx context.Context, locator string, limit int) (s Sta
 	var st state
 	if err := view(ctx, ix.index, func(t *txn) {
 		st = t.state()
-		t.diagnose(&s, locator, limit)
+		s.Health = ix.health(t, st)
+		next := max(ix.cfg.Now().UnixMilli(), ix.nextPass.Load(), st.pausedUntil)
+		t.diagnose(&s, locator, limit, next)
 	}); err != nil {
 		return Status{}, err
 	}
 	s.GeneratedAt, s.SyncedToTx, s.CursorAdvancedAt = st.generatedAt, st.cursor, st.cursorAdvancedAt
-	s.StallSeconds = max(300, int64(2*ix.cfg.Interval/time.Second))
+	s.StallSeconds = ix.stallSeconds()
 	if st.cursorAdvancedAt != nil {
 		s.SecondsSinceAdvance = new(max(0, ix.cfg.Now().UnixMilli()-*st.cursorAdvancedAt) / 1000)
 	}
-	if tip, ok := ix.liveTip(ctx); ok {
+	tip, answers := ix.liveTip(st)
+	if answers {
 		s.ChainLatestTx, s.TxsBehind, s.CursorAheadBy = &tip, new(max(0, tip-st.cursor)), new(max(0, st.cursor-tip))
-		s.ChainResetSuspected = new(st.cursor-tip >= ix.cfg.ResetThreshold)
+		s.ChainResetSuspected = &st.otherChain
 		s.CursorStalled = new(st.position() < tip-ix.cfg.FinalityDepth && s.SecondsSinceAdvance != nil && *s.SecondsSinceAdvance >= s.StallSeconds)
+	}
+	if !answers && s.Health.OK {
+		s.Health.set("NODE_SILENT")
 	}
 	if st.behind || st.replayCursor != nil {
 		tip := *cmp.Or(s.ChainLatestTx, st.chainTip, &st.cursor)
-		s.Progress = &Progress{st.replayCursor != nil, st.position(), max(0, tip-ix.cfg.FinalityDepth)}
+		s.Progress = &Progress{st.replayCursor != nil, st.position(), max(st.position(), tip-ix.cfg.FinalityDepth)}
 	}
 	return s, nil
-}
-
-func (ix *Indexer) liveTip(ctx context.Context) (tip int64, ok bool) {
-	if ix.node == nil {
-		return 0, false
-	}
-	ctx, cancel := context.WithTimeout(ctx, tipTimeout)
-	defer cancel()
-	tip, err := ix.node.Tip(ctx)
-	return tip, err == nil
 }
 
 // tally counts a table's rows by the value of a column.
@@ -160,7 +166,7 @@ func (t *txn) tally(table, column string) (counts map[string]int64, total int64)
 func (t *txn) countArtifacts() (byStatus, retries map[string]int64) {
 	var all, dead, transient, scheduled, waiting int64
 	t.get(into{&all, &dead, &transient, &scheduled, &waiting}, `SELECT (SELECT count(*) FROM artifacts),
-		(SELECT count(*) FROM dead_letters CROSS JOIN artifacts USING (locator) WHERE status = 'dead-letter'),
+		(SELECT count(*) FROM dead_letters),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_transient WHERE status = 'retry' AND rejection_count = 0),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_scheduled WHERE rejection_count > 0 AND deferred_at IS NULL),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_waiting WHERE deferred_at IS NOT NULL)`)
@@ -181,16 +187,27 @@ func (d *Diagnostics[T]) list(scope, locator string, limit int, items []T) {
 	d.Items = append([]T{}, items[:d.Returned]...)
 }
 
-func (t *txn) diagnose(s *Status, locator string, limit int) {
+// retrying is a table of all that waits to be read again but the dead letters, with
+// the node's failures first.
+const retrying = `(SELECT locator, iif((SELECT cause FROM scan_runs WHERE status <> 'running' ORDER BY id DESC LIMIT 1) = 'RATE_LIMITED',
+			'STORAGE_RATE_LIMITED', 'STORAGE_RPC_UNAVAILABLE') AS code, 0, 0 FROM owed
+		WHERE locator NOT IN (SELECT locator FROM artifacts WHERE artifacts.locator = owed.locator AND status = 'retry')
+	UNION ALL SELECT locator, coalesce(error_code, ''), retry_count, next_retry_at FROM artifacts INDEXED BY artifacts_transient WHERE status = 'retry' AND rejection_count = 0
+	UNION ALL SELECT locator, code, 1, 0 FROM held INDEXED BY held_unanswered WHERE code IN ` + outageCodes + ` AND locator NOT IN (SELECT locator FROM artifacts)
+	UNION ALL SELECT locator, coalesce(error_code, ''), retry_count + rejection_count, next_retry_at FROM artifacts INDEXED BY artifacts_scheduled WHERE rejection_count > 0 AND deferred_at IS NULL
+	UNION ALL SELECT locator, coalesce(error_code, ''), retry_count + rejection_count, 0 FROM artifacts INDEXED BY artifacts_waiting WHERE deferred_at IS NOT NULL)`
+
+func (t *txn) diagnose(s *Status, locator string, limit int, nextPass int64) {
 	const latest = ` WHERE ?1 IN ('', locator) ORDER BY last_seen_at DESC, locator LIMIT ?2 + 1`
 	in := &s.Indexer
 	in.Storage = "sqlite-wal"
 	in.Artifacts, _ = t.countArtifacts()
 
 	var letters []DeadLetter
-	d := DeadLetter{RetryState: "exhausted"}
+	d := DeadLetter{RetryState: "exhausted", NextTryAt: nextPass}
 	t.each(into{&d.Locator, &d.Kind, &d.Code, &d.Attempts, &d.FirstSeenAt, &d.LastSeenAt}, func() {
-		if d.Message, d.Classification = explain(d.Code), "dacs-artifact"; d.Kind == "unknown" || d.Kind == "other" {
+		d.Message, d.Classification = explain(d.Code), "dacs-artifact"
+		if d.Kind == "unknown" || d.Kind == "other" {
 			d.Classification = "unclassified-storage"
 		}
 		letters = append(letters, d)
@@ -208,57 +225,19 @@ func (t *txn) diagnose(s *Status, locator string, limit int) {
 	in.RejectionDetails.list("listing-registration-binding", locator, limit, rejections)
 	in.RejectionDetails.ByCode, in.RejectionDetails.Total = t.tally("listing_rejections", "reason_code")
 
+	var retries []Retry
+	var y Retry
+	t.each(into{&y.Locator, &y.Code, &y.Attempts, &y.NextTryAt}, func() {
+		y.Message, y.NextTryAt = explain(y.Code), max(y.NextTryAt, nextPass)
+		retries = append(retries, y)
+	}, `SELECT * FROM `+retrying+` WHERE ?1 IN ('', locator) LIMIT ?2 + 1`, locator, limit)
+	in.RetryDetails.list("storage-read", locator, limit, retries)
+	in.RetryDetails.ByCode, in.RetryDetails.Total = t.tally(retrying, "code")
+
 	var u Run
-	if t.get(into{&u.ID, &u.StartedAt, &u.FinishedAt, &u.FromTx, &u.ToTx, &u.ChainTip, &u.Txs, &u.Observed, &u.Failed, &u.OmittedSellers, &u.OmittedBindings, &u.OmittedDeals, &u.Status},
+	if t.get(into{&u.ID, &u.StartedAt, &u.FinishedAt, &u.FromTx, &u.ToTx, &u.ChainTip, &u.Txs, &u.Observed, &u.Failed, &u.OmittedSellers, &u.OmittedBindings, &u.OmittedDeals, &u.Status, &u.Cause},
 		`SELECT id, started_at, finished_at, from_tx, to_tx, chain_tip, txs_scanned, artifacts_observed, rejected,
-			omitted_sellers, omitted_bindings, omitted_deals, status FROM scan_runs ORDER BY id DESC LIMIT 1`) {
+			omitted_sellers, omitted_bindings, omitted_deals, status, cause FROM scan_runs ORDER BY id DESC LIMIT 1`) {
 		in.LastRun = &u
 	}
-}
-
-// Census counts what the index holds, for metrics.
-type Census struct {
-	Cursor, ChainTip, GeneratedAt int64
-	Artifacts                     map[string]int64 // by status
-	Candidates                    map[string]int64 // by state
-	Retries                       map[string]int64 // transient, scheduled and waiting
-}
-
-// Census does not read the node.
-func (ix *Indexer) Census(ctx context.Context) (c Census, err error) {
-	err = view(ctx, ix.index, func(t *txn) {
-		s := t.state()
-		c.Cursor, c.ChainTip, c.GeneratedAt = s.cursor, *cmp.Or(s.chainTip, new(int64)), s.generatedAt
-		c.Artifacts, c.Retries = t.countArtifacts()
-		c.Candidates = ix.candidates.count(t, s.generatedAt)
-	})
-	return c, err
-}
-
-// A candidateTally counts the revocation queue once for each pass or import.
-// Strangers fill that table, and anyone can ask for the count.
-type candidateTally struct {
-	mu      sync.Mutex
-	version indexVersion
-	byState map[string]int64
-}
-
-type indexVersion struct {
-	generatedAt, run int64
-	status           string
-}
-
-func (c *candidateTally) count(t *txn, generatedAt int64) map[string]int64 {
-	v := indexVersion{generatedAt: generatedAt}
-	t.get(into{&v.run, &v.status}, `SELECT id, status FROM scan_runs ORDER BY id DESC LIMIT 1`)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byState == nil || c.version != v {
-		byState, _ := t.tally("revocation_candidates", "state")
-		if t.err != nil {
-			return nil
-		}
-		c.version, c.byState = v, byState
-	}
-	return maps.Clone(c.byState)
 }

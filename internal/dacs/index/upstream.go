@@ -129,7 +129,7 @@ func (im *importer) scanState(u upstream) {
 	for _, raw := range entries(u.scan["bundleBindings"]) {
 		for _, v := range decode[[]any](raw) {
 			if b, err := checkBinding(object(v)); im.keep(err == nil) {
-				im.storeBinding(b, im.cfg.BindingsPerSigner)
+				im.storeBinding(b, fromOlderIndex, im.cfg.BindingsPerSigner)
 			}
 		}
 	}
@@ -137,7 +137,7 @@ func (im *importer) scanState(u upstream) {
 	for _, v := range decode[[]any](u.scan["bundleBindingOverflow"]) {
 		if parts := strings.Split(text(v), "\n"); u.schema == scanVersion && len(parts) >= 3 {
 			n := len(parts)
-			im.markOverflow(side{strings.Join(parts[:n-2], "\n"), parts[n-2], dacs.OwnerClaim(parts[n-1])})
+			im.markOverflow(side{strings.Join(parts[:n-2], "\n"), parts[n-2], dacs.OwnerClaim(parts[n-1])}, fromOlderIndex)
 		}
 	}
 }
@@ -164,7 +164,8 @@ func (im *importer) catalog(u upstream) {
 		}
 		for _, raw := range decode[[]json.RawMessage](record["deals"]) {
 			d := decode[Deal](raw)
-			if position++; !im.tidyDeal(&d.Deal) {
+			position++
+			if !im.tidyDeal(&d.Deal) || d.SellerFromAgreement == "" && !s.OwnerRegistered && !s.Discovered {
 				continue
 			}
 			if d.Record, d.ReputationEligible = s.Claim, false; d.SignatureVerified {
@@ -191,7 +192,7 @@ func (im *importer) listing(s Seller, position int, raw json.RawMessage) {
 		l.identity = s.Identity
 	}
 	// The summary lacks the signer and the expiry, which the stored content has.
-	im.fail(eachRow(im.ctx, im.source, func(r Row) {
+	im.fail(eachRow(im.ctx, im.source, func(r row) {
 		o := decode[dacs.Object](json.RawMessage(r.text("data_json")))
 		if v, err := dacs.VerifyListing(o); err == nil && v.Hash == l.ContentHash {
 			l.signer, l.notAfter = v.Signer, number(object(o["validity"])["notAfter"])

@@ -5,6 +5,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,8 +28,13 @@ const (
 
 // Client talks to one node. It is safe for concurrent use.
 type Client struct {
-	base string
-	http *http.Client
+	// Now is the clock by which a pause ends. Set it before the first request.
+	Now func() time.Time
+
+	base        string
+	secrets     *strings.Replacer // hides the parts of base that may hold a key
+	http        *http.Client
+	pausedUntil atomic.Int64 // in Unix milliseconds
 }
 
 // New returns a client of the node at baseURL. A nil transport is the network.
@@ -39,7 +46,11 @@ func New(baseURL string, transport http.RoundTripper) (*Client, error) {
 	if transport == nil {
 		transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 	}
-	return &Client{strings.TrimRight(baseURL, "/"), &http.Client{
+	var secrets []string
+	if path := strings.Trim(u.EscapedPath(), "/"); path != "" {
+		secrets = []string{"/" + path, "/..."}
+	}
+	return &Client{Now: time.Now, base: strings.TrimRight(baseURL, "/"), secrets: strings.NewReplacer(secrets...), http: &http.Client{
 		Transport: transport,
 		// A redirect would lead to a host that the operator did not name.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -49,38 +60,66 @@ func New(baseURL string, transport http.RoundTripper) (*Client, error) {
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// call makes a node call, and hands read the decoder at the reply's "response".
-func (c *Client) call(ctx context.Context, message string, data any, limit int64, read func(*json.Decoder) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	body, err := json.Marshal(map[string]any{"method": "nodeCall", "params": []any{map[string]any{
-		"type": "nodeCall", "message": message, "sender": nil, "receiver": nil, "timestamp": nil, "data": data, "extra": "",
-	}}})
-	if err != nil {
-		return err
+// send is the only way to the node. It posts body, or with none makes a GET. Its
+// errors never hold the URL's path or password, where providers put their keys.
+func (c *Client) send(ctx context.Context, path string, body []byte) (*http.Response, error) {
+	if c.Pause() > 0 {
+		return nil, ErrThrottled
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+"/", bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, errors.New("the node's address makes no valid request")
 	}
-	req.Header.Set("Content-Type", "application/json")
+	if body != nil {
+		req.Method = http.MethodPost
+		req.Header.Set("Content-Type", "application/json")
+	}
 	res, err := c.http.Do(req)
 	if err != nil {
-		return fmt.Errorf("%s: %w", message, err)
+		cause := errors.Unwrap(err) // The *url.Error around it names the URL.
+		return nil, cmp.Or(ctx.Err(), errors.New(c.secrets.Replace(cause.Error())))
+	}
+	c.noteQuota(res)
+	if res.StatusCode == http.StatusTooManyRequests {
+		res.Body.Close()
+		return nil, ErrThrottled
+	}
+	return res, nil
+}
+
+// nodeCall returns the request for a message.
+func nodeCall(message string, data any) any {
+	return map[string]any{"method": "nodeCall", "params": []any{map[string]any{
+		"type": "nodeCall", "message": message, "sender": nil, "receiver": nil, "timestamp": nil, "data": data, "extra": "",
+	}}}
+}
+
+// call posts a request, and hands read the decoder at the reply's "response".
+func (c *Client) call(ctx context.Context, request any, limit int64, read func(*json.Decoder) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	res, err := c.send(ctx, "/", body)
+	if err != nil {
+		return err
 	}
 	defer res.Body.Close()
 	if res.StatusCode/100 != 2 {
-		return fmt.Errorf("%s: the node answered HTTP %d", message, res.StatusCode)
+		return fmt.Errorf("the node answered HTTP %d", res.StatusCode)
 	}
-	if err := readReply(http.MaxBytesReader(nil, res.Body, limit), read); err != nil {
-		return fmt.Errorf("%s: %w", message, err)
-	}
-	return nil
+	return readReply(http.MaxBytesReader(nil, res.Body, limit), read)
 }
+
+// errNoTransactions is the node's form of an empty page. An unknown call has the
+// same result, so only its "extra" tells it.
+var errNoTransactions = errors.New("the node has no transactions")
 
 func readReply(r io.Reader, read func(*json.Decoder) error) error {
 	d := newDecoder(r)
-	var result json.Token
+	var result, extra json.Token
 	var answered bool
 	err := members(d, func(name string) (err error) {
 		switch name {
@@ -89,6 +128,8 @@ func readReply(r io.Reader, read func(*json.Decoder) error) error {
 			return read(d)
 		case "result":
 			result, err = walk(d, 0, nil)
+		case "extra":
+			extra, err = walk(d, 0, nil)
 		default:
 			_, err = walk(d, 0, nil)
 		}
@@ -96,6 +137,8 @@ func readReply(r io.Reader, read func(*json.Decoder) error) error {
 	})
 	code, isNumber := result.(json.Number)
 	switch {
+	case err == nil && code == "404" && extra == "No transactions found":
+		return errNoTransactions
 	case isNumber && code != "200":
 		return fmt.Errorf("the node answered with result %.20s", code)
 	case err != nil:

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
-	node "github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -47,11 +47,18 @@ func TestClassify(t *testing.T) {
 		body   string
 		want   node.Code
 	}{
-		{404, padded(node.MaxBody + 1), node.NotFound},
-		{401, "", node.NotPublic},
-		{403, "", node.NotPublic},
+		{404, padded(node.MaxBody + 1), node.Unavailable},
+		{404, `{"success":false}`, node.Unavailable},
+		{404, `{"success":false,"errorCode":"NOT_FOUND"}`, node.NotFound},
+		{401, `{"errorCode":"UNAUTHORIZED"}`, node.Unavailable},
+		{403, "", node.Unavailable},
+		{403, `{"success":false,"errorCode":"PERMISSION_DENIED"}`, node.NotPublic},
+		{200, "<html>" + padded(node.MaxBody), node.Unavailable},
+		{200, read("n", `{},"storageAddress":"`+fake.Locator("b")+`"`), node.InvalidResponse},
+		{200, read("n", `{},"storageAddress":"`+fake.Locator("a")+`"`), ""},
+		{200, padded(node.MaxBody + 1), node.Rejected},
 		{200, padded(node.MaxBody), ""},
-		{500, padded(node.MaxBody + 1), node.Rejected},
+		{500, padded(node.MaxBody + 1), node.Unavailable},
 		{500, `{"errorCode":"NOT_FOUND"}`, node.Unavailable},
 		{400, `{"errorCode":" program_not_found "}`, node.NotFound},
 		{200, `{"errorCode":"PERMISSION_DENIED"}`, node.NotPublic},
@@ -78,11 +85,11 @@ func TestClassify(t *testing.T) {
 		{200, read("n", `{"a":9007199254740992}`), node.Rejected},
 		{200, read("n", `{"a":1},"metadata":{"a":1,"a":1e400}`), ""},
 	} {
-		if _, got := node.Classify(c.status, strings.NewReader(c.body)); got != c.want {
+		if _, got := node.Classify(fake.Locator("a"), c.status, strings.NewReader(c.body)); got != c.want {
 			t.Errorf("case %d, %d %.70s: got %q, want %q", i, c.status, c.body, got, c.want)
 		}
 	}
-	if _, got := node.Classify(200, iotest.ErrReader(io.ErrUnexpectedEOF)); got != node.Unavailable {
+	if _, got := node.Classify(fake.Locator("a"), 200, iotest.ErrReader(io.ErrUnexpectedEOF)); got != node.Unavailable {
 		t.Errorf("a broken stream gave %q", got)
 	}
 }
@@ -91,13 +98,14 @@ type endless struct{ served int }
 
 func (e *endless) Read(p []byte) (int, error) {
 	e.served += len(p)
+	p[0] = '{'
 	return len(p), nil
 }
 
 // DX-SCAN-4
 func TestCeilingIsCountedWhileStreaming(t *testing.T) {
 	body := new(endless)
-	if _, code := node.Classify(200, body); code != node.Rejected || body.served != node.MaxBody+1 {
+	if _, code := node.Classify(fake.Locator("a"), 200, body); code != node.Rejected || body.served != node.MaxBody+1 {
 		t.Errorf("got %q after %d bytes", code, body.served)
 	}
 }
@@ -143,7 +151,8 @@ func TestMentions(t *testing.T) {
 
 func TestNodeCallFailures(t *testing.T) {
 	for reply, ok := range map[fixed]bool{
-		`{"result":200,"response":null}`: true, `{"result":500,"response":[]}`: false, `{"result":"200","response":[]}`: false,
+		fake.EmptyPage: true, fake.UnknownCall: false, `{"result":200,"response":[]}`: true,
+		`{"result":200,"response":null}`: false, `{"result":500,"response":[]}`: false, `{"result":"200","response":[]}`: false,
 		`{"result":200,"response":{}}`: false, `{"result":200}`: false, `{"result":200,"response":[{"id":1}`: false, `[]`: false,
 	} {
 		if _, err := client(t, reply).Tip(t.Context()); (err == nil) != ok {

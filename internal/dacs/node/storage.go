@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"regexp"
 	"strings"
 	"unicode/utf16"
@@ -70,49 +69,43 @@ func (c *Client) Read(ctx context.Context, locator string) (Program, Code) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+"/storage-program/"+locator, nil)
-	if err != nil {
-		return Program{}, Unavailable
-	}
-	res, err := c.http.Do(req)
-	if err != nil {
+	res, err := c.send(ctx, "/storage-program/"+locator, nil)
+	if errors.Is(err, ErrThrottled) {
+		return Program{}, Throttled
+	} else if err != nil {
 		return Program{}, Unavailable
 	}
 	defer res.Body.Close()
-	return Classify(res.StatusCode, res.Body)
+	return Classify(locator, res.StatusCode, res.Body)
 }
 
-// Classify turns the reply to a storage read into a program or a failure. It
-// reads at most one byte of the body beyond MaxBody.
-func Classify(status int, r io.Reader) (Program, Code) {
-	switch status {
-	case http.StatusNotFound:
-		return Program{}, NotFound
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return Program{}, NotPublic
-	}
+// Classify turns the reply to a storage read into a program, a verdict or an
+// outage (DX-SCAN-4). Proxies send every status, so only the body can make a
+// verdict. It reads at most one byte beyond MaxBody.
+func Classify(locator string, status int, r io.Reader) (Program, Code) {
 	body, err := io.ReadAll(io.LimitReader(r, MaxBody+1))
 	switch {
-	case len(body) > MaxBody:
+	case len(body) > MaxBody && status/100 == 2 && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")):
 		return Program{}, Rejected
-	case err != nil || status >= 500:
+	case len(body) > MaxBody || err != nil || status >= 500:
 		return Program{}, Unavailable
 	}
 
 	reply, repeated := parseEnvelope(body)
 	errorCode, _ := reply["errorCode"].(string)
 	switch strings.ToUpper(strings.TrimSpace(errorCode)) {
-	case "NOT_FOUND", "STORAGE_NOT_FOUND", "PROGRAM_NOT_FOUND":
+	case "NOT_FOUND", "STORAGE_NOT_FOUND", "PROGRAM_NOT_FOUND", "DELETED":
 		return Program{}, NotFound
-	case "PERMISSION_DENIED", "UNAUTHORIZED":
+	case "PERMISSION_DENIED":
 		return Program{}, NotPublic
 	}
+	address, addressed := reply["storageAddress"].(string)
 	owner, _ := reply["owner"].(string)
 	name, _ := reply["programName"].(string)
 	switch {
 	case status/100 != 2:
 		return Program{}, Unavailable
-	case reply["success"] != true || owner == "" || name == "":
+	case reply["success"] != true || owner == "" || name == "" || addressed && address != locator:
 		return Program{}, InvalidResponse
 	case repeated || Length(owner) > 512 || Length(name) > 1024:
 		return Program{}, Rejected

@@ -2,9 +2,13 @@ package node
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -24,22 +28,25 @@ const (
 type Transaction struct {
 	ID       int64    // 0 if it has no usable id
 	Locators []string // mentioned anywhere in it, in order, without repeats
+	// Fingerprint covers its hash and its mentions, and so tells it from the
+	// transaction of that id on another chain.
+	Fingerprint int64
 }
 
 // Transactions returns up to limit transactions with ids up to start, in the
 // node's order, which is newest first. A page that breaks off or takes too long
 // is asked for again, smaller: otherwise a stranger's run of large transactions
-// would stop every scan for good.
+// would stop every scan for good. Two is the fewest with which pages can overlap.
 func (c *Client) Transactions(ctx context.Context, start int64, limit int) ([]Transaction, error) {
 	for {
 		page, err := c.page(ctx, start, limit)
 		if err == nil {
 			return page, nil
 		}
-		if limit <= 1 || ctx.Err() != nil || len(page) == 0 && !errors.Is(err, context.DeadlineExceeded) {
-			return nil, err
+		if limit <= 2 || ctx.Err() != nil || len(page) == 0 && !errors.Is(err, context.DeadlineExceeded) {
+			return nil, fmt.Errorf("getTransactions: %w", err)
 		}
-		limit = max(1, min(limit, len(page))/2)
+		limit = max(2, min(limit, len(page))/2)
 	}
 }
 
@@ -50,13 +57,14 @@ func (c *Client) page(ctx context.Context, start int64, limit int) ([]Transactio
 		query["start"] = "latest"
 	}
 	var page []Transaction
-	err := c.call(ctx, "getTransactions", query, maxPageBytes, func(d *json.Decoder) error {
+	var listed bool
+	err := c.call(ctx, nodeCall("getTransactions", query), maxPageBytes, func(d *json.Decoder) error {
 		token, err := d.Token()
-		if err != nil || token == nil {
+		if err != nil {
 			return err
 		}
-		if token != json.Delim('[') {
-			return errors.New("the response is not a list of transactions")
+		if listed = token == json.Delim('['); !listed {
+			return walkFrom(d, token, 0, nil)
 		}
 		for d.More() {
 			tx, err := readTransaction(d)
@@ -68,6 +76,12 @@ func (c *Client) page(ctx context.Context, start int64, limit int) ([]Transactio
 		_, err = d.Token()
 		return err
 	})
+	switch {
+	case errors.Is(err, errNoTransactions):
+		return nil, nil
+	case err == nil && !listed:
+		return nil, errors.New("the response is not a list of transactions")
+	}
 	return page, err
 }
 
@@ -108,8 +122,12 @@ func readTransaction(d *json.Decoder) (tx Transaction, err error) {
 		err = walkFrom(d, first, 0, collect)
 		return tx, err
 	}
+	var hash string
 	err = remainingMembers(d, func(name string) error {
 		token, err := walk(d, 1, collect)
+		if name == "hash" {
+			hash, _ = token.(string)
+		}
 		if n, ok := token.(json.Number); ok && name == "id" {
 			if id, err := n.Float64(); err == nil && 1 <= id && id < 1<<53 && id == math.Trunc(id) {
 				tx.ID = int64(id)
@@ -117,5 +135,7 @@ func readTransaction(d *json.Decoder) (tx Transaction, err error) {
 		}
 		return err
 	})
+	sum := sha256.Sum256([]byte(hash + strings.Join(slices.Sorted(slices.Values(tx.Locators)), "")))
+	tx.Fingerprint = int64(binary.BigEndian.Uint64(sum[:]))
 	return tx, err
 }

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
@@ -193,11 +194,12 @@ func TestDeal(t *testing.T) {
 		texts = append(texts, c.Name+" pass")
 	}
 	for _, ref := range []string{refs.BuyerCopy, refs.SellerCopy} {
-		if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, texts...) }); n != 1 {
-			t.Errorf("the deal page made %d storage reads, want 1", n)
+		if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, texts...) }); n > 1 {
+			t.Errorf("the deal page made %d storage reads", n)
 		}
 	}
 
+	s.Advance(time.Minute)
 	s.Node.Fail(delivery, http.StatusServiceUnavailable)
 	s.visit(page, 200, "Verified Both", "None: the node did not answer")
 	s.Node.Heal(delivery)
@@ -217,7 +219,7 @@ func TestUnverifiedDeals(t *testing.T) {
 		s.Node.Anchor(buyer.Owner, fmt.Sprint("binding ", i), buyer.Binding(alone.Copy("buyer"), fake.Locator(fmt.Sprint(i))))
 	}
 	// Someone declares that the stranger sold this job, and points at real copies.
-	s.Merge(stranger.Registration(fake.Set("deals", []any{fake.Job{ID: job.ID, Buyer: buyer, Seller: stranger}.Declared(disputed.BuyerCopy, disputed.SellerCopy)})))
+	s.Merge(stranger.SignRegistration(stranger.Registration(fake.Set("deals", []any{fake.Job{ID: job.ID, Buyer: buyer, Seller: stranger}.Declared(disputed.BuyerCopy, disputed.SellerCopy)})), 0))
 	s.Node.Anchor(stranger.Owner, "dacsx:delivery:job-1", dacs.Object{"note": "planted"})
 	s.Pass()
 
@@ -243,10 +245,11 @@ func TestStatus(t *testing.T) {
 	s.visit("/status", 200, "Running", lost, "STORAGE_NOT_FOUND", copied, "SELLER_CLAIM_BINDING")
 	s.visit("/status?locator="+copied, 200, "!"+lost, copied, "not among them")
 	s.Node.SetDown(true)
+	s.Advance(time.Minute)
+	s.visit("/status", 200, "The node does not answer", "Newest transaction unknown", "Age of the catalog 1m0s")
 	if _, err := s.Indexer.Pass(t.Context()); err == nil {
 		t.Fatal("a pass without a node succeeded")
 	}
-	s.visit("/status", 200, "The node does not answer", "Newest transaction unknown", "!"+fake.URL)
 	s.Node.SetDown(false)
 	s.visit("/status", 200, "The last pass failed", "!fake node")
 }
@@ -278,10 +281,8 @@ func TestTextStaysText(t *testing.T) {
 
 	// No pass lets such an endpoint in, but an imported catalog may hold one.
 	endpoint, _ := json.Marshal("javascript:alert(1)//" + hostile)
-	if _, err := s.Indexer.Query(t.Context(), `UPDATE catalog_listings SET json = json_set(json, '$.publicEndpoint', json(?))
-		WHERE json ->> 'publicEndpoint' IS NULL`, string(endpoint)); err != nil {
-		t.Fatal(err)
-	}
+	s.Query(`UPDATE catalog_listings SET json = json_set(json, '$.publicEndpoint', json(?))
+		WHERE json ->> 'publicEndpoint' IS NULL`, string(endpoint))
 
 	const shown = `"'><img src=x>\x1b[2J\u202e\x00&lt;{{.}}`
 	s.visit("/", 200, "2 active", "<script>alert(1)</script>"+shown, "1 "+shown+" per "+shown, "Endpoint javascript:alert(1)//"+shown)

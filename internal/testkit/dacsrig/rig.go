@@ -4,11 +4,13 @@ package dacsrig
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,9 +38,14 @@ type Rig struct {
 	Handler http.Handler
 	// Hook is the indexer's hook, and may be changed between passes.
 	Hook func(index.Event) error
+	// Fault, if set, stands between the indexer and Node, and may be changed
+	// between passes.
+	Fault Fault
 
-	t     T
-	clock atomic.Int64
+	t       T
+	faultMu sync.Mutex
+	db      *sql.DB // of Query
+	clock   atomic.Int64
 }
 
 // New opens an indexer in dir on an empty chain, at fake.Epoch. It has the
@@ -48,7 +55,7 @@ func New(t T, dir string, changes ...func(*index.Config)) *Rig {
 	r := &Rig{t: t, Node: new(fake.Node), Config: index.Defaults()}
 	r.clock.Store(fake.Epoch)
 	c := &r.Config
-	c.Dir, c.RPC, c.Transport, c.FinalityDepth = dir, fake.URL, r.Node, 0
+	c.Dir, c.RPC, c.Transport, c.FinalityDepth = dir, fake.URL, r, 0
 	c.Now, c.Sleep = func() time.Time { return time.UnixMilli(r.Now()) }, func(time.Duration) {}
 	c.Hook = func(e index.Event) error {
 		if r.Hook == nil {
@@ -60,7 +67,12 @@ func New(t T, dir string, changes ...func(*index.Config)) *Rig {
 		change(c)
 	}
 	r.Restart()
-	t.Cleanup(func() { r.must(r.Indexer.Close()) })
+	t.Cleanup(func() {
+		if r.db != nil {
+			r.must(r.db.Close())
+		}
+		r.must(r.Indexer.Close())
+	})
 	return r
 }
 
@@ -126,22 +138,6 @@ func (r *Rig) Seller(a fake.Agent) index.Seller {
 	r.t.Helper()
 	s, _ := r.Catalog().Seller(a.Claim)
 	return s
-}
-
-// Inspect returns the queue, the scheduler's state and the scanned deals.
-func (r *Rig) Inspect() index.Snapshot {
-	r.t.Helper()
-	s, err := r.Indexer.Inspect(context.Background())
-	r.must(err)
-	return s
-}
-
-// Dump returns every table but scan_runs.
-func (r *Rig) Dump() map[string][]index.Row {
-	r.t.Helper()
-	dump, err := r.Indexer.Dump(context.Background())
-	r.must(err)
-	return dump
 }
 
 // Do makes a request, with headers given as name, value, name, value.

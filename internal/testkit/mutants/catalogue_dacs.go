@@ -52,11 +52,11 @@ func init() {
 		// The queue.
 		{"dacs-owner-has-no-priority", "DX-G-2", index + "queue.go", "dacs.CanonOwner(l.Seller), limit)", "dacs.CanonOwner(l.Seller), 0)", queue("DX-(G-2|QUEUE-2)")},
 		{"dacs-turn-one-too-long", "DX-QUEUE-2", index + "queue.go", "len(locators) < limit &&", "len(locators) <= limit &&", queueVectors},
-		{"dacs-queued-newest-first", "DX-QUEUE-1", index + "scan.go", "slices.Backward(markers)", "markers", queueVectors},
+		{"dacs-queued-newest-first", "DX-QUEUE-1", index + "scan.go", "slices.Backward(s.markers)", "s.markers", queueVectors},
 		{"dacs-unreadable-stays-ahead", "DX-QUEUE-3", index + "queue.go", "SET seq = ? WHERE", "SET seq = seq + 0 * ? WHERE", queue("DX-(G-[23]|QUEUE-3)")},
 		{"dacs-unreadable-is-rejected", "DX-QUEUE-3", index + "queue.go", "if program.Data == nil {", "if false {", queue("DX-QUEUE-3")},
 		{"dacs-mention-moves-back", "DX-QUEUE-1", index + "queue.go", "iif(state = 'rejected' AND value_hash <> ?4, ?5, seq)", "?5", queue("DX-(G-[23]|QUEUE-[12])")},
-		{"dacs-repaired-signature-not-new", "DX-QUEUE-1", index + "scan.go", "sha256.Sum256(p.Text)", "sha256.Sum256([]byte(p.Hash))", queueVectors},
+		{"dacs-repaired-signature-not-new", "DX-QUEUE-1", index + "classify.go", "sha256.Sum256(p.Text)", "sha256.Sum256([]byte(p.Hash))", queueVectors},
 		{"dacs-verdict-on-queued-value", "DX-QUEUE-3", index + "queue.go", "state = ?, value_hash = ? WHERE", "state = ?, value_hash = coalesce(value_hash, ?) WHERE", queueVectors},
 		{"dacs-revocation-forgotten", "DX-QUEUE-4", index + "build.go", "p.examineQueues(", "p.t.exec(`DELETE FROM revocations`); p.examineQueues(", queue("DX-QUEUE-4")},
 
@@ -72,16 +72,16 @@ func init() {
 		{"dacs-deals-keyed-by-job-alone", "DX-DEAL-1", index + "deals.go", "GROUP BY owner, job_id", "GROUP BY job_id", deals("DX-DEAL-1")},
 		{"dacs-highest-copy-wins", "DX-DEAL-1", index + "deals.go", "min(locator)", "max(locator)", deals("DX-DEAL-1")},
 		{"dacs-anyones-seller-copy", "DX-DEAL-3", index + "deals.go", "role = 'seller' AND owner = ?", "role = 'seller' AND ? IS NOT NULL", deals("DX-DEAL-3")},
-		{"dacs-first-duplicate-wins", "DX-DUP-1", index + "scan.go", "name = ? LIMIT 2", "name = ? LIMIT 1", deals("DX-(DUP|DEAL)-1")},
-		{"dacs-unsigned-displaces-scanned", "DX-DEAL-4", index + "build.go", ".OwnerRegistered || !onChain[k]", ".Claim != \"\" || !onChain[k]", deals("DX-DEAL-4")},
+		{"dacs-first-duplicate-wins", "DX-DUP-1", index + "classify.go", "name = ? LIMIT 2", "name = ? LIMIT 1", deals("DX-(DUP|DEAL)-1")},
+		{"dacs-unsigned-declares-deals", "DX-REG-1", index + "registered.go", "case !g.signed:", "case false:", deals("DX-REG-1")},
 		{"dacs-verified-in-any-record", "DX-DEAL-5", index + "verify.go", `c.Parties["seller"] != d.Record`, `c.Parties["seller"] != d.Owners.Seller`, deals("DX-DEAL-5")},
 		{"dacs-outage-unverifies", "DX-DEAL-6", index + "verify.go", "d = p.lastVerified(d)", "", deals("DX-DEAL-6")},
 		{"dacs-overflow-ignored", "DX-BIND-4", index + "verify.go", "if b.overflow {", "if false {", deals("DX-BIND-4")},
 		{"dacs-lookup-trusts-any-declaration", "DX-LOOK-2", index + "owners.go", "return d.RefsVerified ||", "return true ||", deals("DX-LOOK-2")},
 
 		// Scans and imports.
-		{"dacs-reset-in-one-pass", "DX-SCAN-6", index + "window.go", "s.chainTip != nil && !fallen(*s.chainTip)", "false", deals("DX-SCAN-6")},
-		{"dacs-long-scan-skips-history", "DX-SCAN-2", index + "pass.go", "max(s.position(), w.highest())", "max(s.position(), w.tip-p.cfg.FinalityDepth)", deals("DX-SCAN-2")},
+		{"dacs-reset-in-one-pass", "DX-SCAN-6", index + "window.go", "errOtherChain) && s.otherChain:", "errOtherChain) && (s.otherChain || true):", deals("DX-SCAN-6")},
+		{"dacs-long-scan-skips-history", "DX-SCAN-2", index + "window.go", "case tx.ID > w.from && room == 0:", "case tx.ID > w.from && room == 0:\njoint = tx", deals("DX-SCAN-2")},
 		{"dacs-expiry-ignored", "DX-CAT-2", index + "build.go", "*l.notAfter < float64(p.now)", "false", queue("DX-(CAT-2|QUEUE-2)")},
 		{
 			"dacs-migration-not-resumed", "DX-G-6", index + "import.go",
@@ -90,7 +90,7 @@ func init() {
 		},
 		{
 			"dacs-replay-done-too-soon", "DX-IMP-3", index + "pass.go",
-			"s.replayCursor != nil && w.behind", "false",
+			"s.replayCursor != nil && (w.behind || p.fault != nil)", "false",
 			catcher{test: "TestDACSImportIsIdempotent", says: "DX-IMP-3"},
 		},
 	}...)

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	model "github.com/signeddir/signeddir/model/dacs"
 )
 
@@ -36,7 +36,7 @@ func generate() []byte {
 	b.WriteString("\n},\n\"scenarios\": [")
 	for i, s := range scenarios() {
 		r := &recorder{
-			indexer: model.New(model.Bounds{Markers: s.markers, Retries: 100, DeadLetterAfter: 5, MaxTxs: 100_000, ResetThreshold: 1000}),
+			indexer: model.New(model.Bounds{Markers: s.markers, Retries: 100, DeadLetterAfter: 5, MaxTxs: 100_000, Patience: 16, Audits: 400}),
 			chain:   model.Chain{Programs: map[string]model.Program{}},
 		}
 		s.play(r)
@@ -111,7 +111,7 @@ func (r *recorder) write(programs []int, owner, label string) {
 		r.chain.Programs[locator(n)] = model.Program{
 			Failure: r.chain.Programs[locator(n)].Failure, Owner: owner, Name: fmt.Sprint("program ", n), Data: a.truth,
 		}
-		r.chain.Txs = append(r.chain.Txs, []string{locator(n)})
+		r.transact(locator(n))
 	}
 	r.steps = append(r.steps, step{Write: programs, Owner: owner, Artifact: label})
 }
@@ -121,7 +121,12 @@ func (r *recorder) mention(programs ...int) {
 	for _, n := range programs {
 		locators = append(locators, locator(n))
 	}
-	r.chain.Txs, r.steps = append(r.chain.Txs, locators), append(r.steps, step{Mention: programs})
+	r.transact(locators...)
+	r.steps = append(r.steps, step{Mention: programs})
+}
+
+func (r *recorder) transact(mentions ...string) {
+	r.chain.Txs = append(r.chain.Txs, model.Tx{ID: len(r.chain.Txs) + 1, Mentions: mentions})
 }
 
 func (r *recorder) fail(programs ...int) {

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	model "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -89,10 +89,25 @@ func scenarios() []scenario {
 			r.store(16, stranger, "x forged")
 			late := r.store(20, stranger, "x forged")
 			r.passes(1)
-			r.fail(late[0])
+			r.overwrite(late[0], "null")
 			r.overwrite(late[1], "null")
 			r.passes(2)
-			r.heal(late[0])
+			r.overwrite(late[0], "x forged")
+			r.passes(1)
+		}),
+		listed("a marker that has been read once revokes, though its reads now fail", "DX-QUEUE-3 DX-NODE-5", func(r *recorder) {
+			r.store(16, stranger, "x forged")
+			valid := r.store(1, stranger, "x valid")
+			r.passes(1)
+			r.fail(valid...)
+			r.passes(1)
+		}),
+		listed("a marker that comes while every read fails revokes afterwards", "DX-NODE-2 DX-NODE-3", func(r *recorder) {
+			r.passes(1)
+			valid := r.store(1, seller, "x valid")[0]
+			r.fail(1, valid)
+			r.passes(6)
+			r.heal(1, valid)
 			r.passes(1)
 		}),
 		listed("sixteen unreadable candidates of the owner shut the others out, and fifteen do not", "DX-QUEUE-2 DX-G-3", func(r *recorder) {
@@ -100,9 +115,9 @@ func scenarios() []scenario {
 			own := r.store(16, seller, "x forged")
 			r.store(1, stranger, "x valid")
 			r.passes(1)
-			r.fail(own...)
+			r.write(own, seller.Name, "null")
 			r.passes(2)
-			r.heal(own[0])
+			r.overwrite(own[0], "x forged")
 			r.passes(2)
 		}),
 		listed("a mention moves no candidate and revives none", "DX-QUEUE-1", func(r *recorder) {
@@ -150,7 +165,7 @@ func scenarios() []scenario {
 			r.store(17, stranger, "y forged")
 			r.passes(2)
 		}),
-		listed("a listing that is kept through an outage gets its turn", "DX-CAT-3 DX-QUEUE-2", func(r *recorder) {
+		listed("a listing that is kept through an outage gets its turn", "DX-NODE-4 DX-QUEUE-2", func(r *recorder) {
 			r.passes(1)
 			r.fail(1)
 			r.store(1, seller, "x valid")
