@@ -71,7 +71,7 @@ func TestFilesFitTheSchema(t *testing.T) {
 // Annex A can show.
 func TestRulesAndStatuses(t *testing.T) {
 	families := strings.Fields("REC SET TIME PUB EVI RATE FEED READ LIST GET SUB RUN REP ENC WS")
-	beyond := strings.Fields("TIME-3 TIME-4 RUN-4 PUB-15 PUB-16 PUB-19 RATE-3 RATE-4 GET-2 SUB-4 REP-6 REP-7 REP-8 REP-9 REP-11 WS-4")
+	beyond := strings.Fields("TIME-3 ENC-8 TIME-4 RUN-4 PUB-15 PUB-16 PUB-19 RATE-3 RATE-4 GET-2 SUB-4 REP-6 REP-7 REP-8 REP-9 REP-11 WS-4")
 	named := map[string]bool{"PUB-18": true} // by each step that expects one of its members
 	statuses, names := map[string]bool{}, map[string]bool{}
 	for _, c := range casesOf(t, caseFiles...) {
