@@ -91,9 +91,9 @@ func (f *hiveFront) Publish(source int, r model.Record) (result wire.Result) {
 	return result
 }
 
-func (f *hiveFront) Subscribe(cursor string) (machine.Subscriber, string, error) {
-	direct, start, err := f.DirectFront.Subscribe(cursor)
-	if err != nil || cursor != "" {
+func (f *hiveFront) Subscribe(cursor string, authors ...wire.PublicKey) (machine.Subscriber, string, error) {
+	direct, start, err := f.DirectFront.Subscribe(cursor, authors...)
+	if err != nil || cursor != "" || len(authors) > 0 {
 		return direct, start, err
 	}
 	return hiveSubscriber{f.T, direct, hive.Open(f.T, f.url, nil)}, start, nil

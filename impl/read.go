@@ -41,12 +41,16 @@ func (d *Directory) list(ctx context.Context, q wire.Query, load loader) (wire.P
 	if err := d.checkRead(ctx, q); err != nil {
 		return wire.Page{}, err
 	}
+	authors, err := newAuthorFilter(q.Authors)
+	if err != nil {
+		return wire.Page{}, err
+	}
 	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 	var s stretch
 	var head uint64
 	records, err := d.read(ctx, load, func(now int64) []*entry {
 		head = d.feed.head
-		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, room)
+		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, authors, room)
 		return s.entries
 	})
 	if err != nil {
@@ -85,9 +89,9 @@ type stretch struct {
 }
 
 // scan is LIST-1 and LIST-3. The caller holds d.mu.
-func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s stretch) {
+func (d *Directory) scan(now int64, after uint64, since int64, authors authorFilter, room pageRoom) (s stretch) {
 	var hidden *entry // the first that follows the last entry taken
-	d.feed.entries.Ascend(after+1, func(_ uint64, e *entry) bool {
+	for e := range d.following(after, authors) {
 		switch {
 		case d.rules.ahead(now, e.Timestamp):
 			hidden = cmp.Or(hidden, e)
@@ -95,17 +99,13 @@ func (d *Directory) scan(now int64, after uint64, since int64, room pageRoom) (s
 		case room.take(e):
 			s.entries, hidden = append(s.entries, e), nil
 		default:
-			s.more = true
+			s.more, s.end = true, s.entries[len(s.entries)-1].Position
+			return s
 		}
-		return !s.more
-	})
-	switch {
-	case s.more:
-		s.end = s.entries[len(s.entries)-1].Position
-	case hidden != nil:
+	}
+	s.end = d.feed.head
+	if hidden != nil {
 		s.end = hidden.Position - 1
-	default:
-		s.end = d.feed.head
 	}
 	return s
 }

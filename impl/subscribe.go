@@ -14,18 +14,24 @@ var feedRoom = pageRoom{records: 128, bytes: 32 << 10}
 type Subscription struct {
 	d        *Directory
 	position uint64
+	authors  authorFilter
 	changed  <-chan struct{} // if not nil, there is nothing to read until it is closed
 }
 
 // Subscribe starts reading the feed after cursor: from now on if it is empty,
-// and from the beginning if it is [wire.Start] or not this directory's.
-func (d *Directory) Subscribe(ctx context.Context, cursor string) (*Subscription, error) {
+// and from the beginning if it is [wire.Start] or not this directory's. If
+// any authors are given, it reads only their records, as [wire.Query] describes.
+func (d *Directory) Subscribe(ctx context.Context, cursor string, authors ...wire.PublicKey) (*Subscription, error) {
 	if err := d.checkRead(ctx, wire.Query{Cursor: cursor}); err != nil {
+		return nil, err
+	}
+	set, err := newAuthorFilter(authors)
+	if err != nil {
 		return nil, err
 	}
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	s := &Subscription{d: d, position: d.feed.head}
+	s := &Subscription{d: d, position: d.feed.head, authors: set}
 	if cursor != "" {
 		s.position = d.epochs.position(cursor, d.feed.head)
 	}
@@ -53,7 +59,7 @@ func (s *Subscription) Poll(ctx context.Context) (wire.Feed, error) {
 	var changed <-chan struct{}
 	s.changed = nil
 	records, err := d.read(ctx, d.recent.load, func(now int64) []*entry {
-		next, at, head, changed = d.scan(now, s.position, 0, feedRoom), now, d.feed.head, d.changed
+		next, at, head, changed = d.scan(now, s.position, 0, s.authors, feedRoom), now, d.feed.head, d.changed
 		return next.entries
 	})
 	if err != nil {

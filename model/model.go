@@ -1,5 +1,5 @@
 // Package model is the signed directory as a pure state machine: SPEC.md,
-// sections 1 to 7 and the feature `policy`, in the same order and with no regard
+// sections 1 to 7 and the optional features, in the same order and with no regard
 // for speed. Tests compare real relays with it.
 //
 // Call [New], then the operations, giving each the time in Unix seconds. There
@@ -300,8 +300,9 @@ type Page struct {
 
 // List is LIST-1 to LIST-3, where the cursor `start` is 0. A subscription
 // (SUB-2) is a reader that lists again and again from its last cursor. ok is
-// false if the directory is disabled (READ-1).
-func (d *Directory) List(now, since, cursor, limit int64) (page Page, ok bool) {
+// false if the directory is disabled (READ-1). If any authors are given, it is
+// as though nobody else had a record (FIL-3).
+func (d *Directory) List(now, since, cursor, limit int64, authors ...[]byte) (page Page, ok bool) {
 	if !d.settings.Enabled {
 		return Page{}, false
 	}
@@ -311,6 +312,11 @@ func (d *Directory) List(now, since, cursor, limit int64) (page Page, ok bool) {
 	limit = min(limit, 1000)
 
 	feed := filter(d.held, func(e Entry) bool { return e.Position > cursor })
+	if len(authors) > 0 {
+		feed = filter(feed, func(e Entry) bool {
+			return slices.ContainsFunc(authors, func(author []byte) bool { return bytes.Equal(author, e.Author) })
+		})
+	}
 	slices.SortFunc(feed, byPosition)
 	wanted := filter(feed, func(e Entry) bool { return d.visible(now, e.Record) && e.Timestamp > since })
 	if int64(len(wanted)) > limit {

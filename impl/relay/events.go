@@ -23,8 +23,9 @@ func (r *Relay) serveEvents(x *exchange) {
 
 	var subscription *pipeline.Subscription
 	query, err := parseQuery(x.req)
-	if err == nil {
-		subscription, err = x.Subscribe(cmp.Or(x.req.Header.Get("Last-Event-ID"), query.Get("cursor")))
+	authors, authorsErr := authorsParameter(query)
+	if err = cmp.Or(err, authorsErr); err == nil {
+		subscription, err = x.Subscribe(cmp.Or(x.req.Header.Get("Last-Event-ID"), query.Get("cursor")), authors)
 	}
 	if err == nil {
 		_, err = x.Visit.Take(x.Subscriptions, 1)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/signeddir/signeddir/impl/internal/link"
@@ -105,7 +106,26 @@ func parseList(req *http.Request) (wire.Request, error) {
 	query, err := parseQuery(req)
 	since, sinceErr := integerParameter(query, "since")
 	limit, limitErr := integerParameter(query, "limit")
-	return wire.Request{Type: wire.TypeList, Since: since, Limit: limit, Cursor: query.Get("cursor")}, cmp.Or(err, sinceErr, limitErr)
+	authors, authorsErr := authorsParameter(query)
+	request := wire.Request{Type: wire.TypeList, Since: since, Limit: limit, Cursor: query.Get("cursor"), Authors: authors}
+	return request, cmp.Or(err, sinceErr, limitErr, authorsErr)
+}
+
+// authorsParameter is FIL-2.
+func authorsParameter(query url.Values) (authors []wire.PublicKey, err error) {
+	for _, list := range query["authors"] {
+		if list == "" {
+			continue
+		}
+		for text := range strings.SplitSeq(list, ",") {
+			key, err := wire.ParsePublicKey(text)
+			if err != nil {
+				return nil, malformed(fmt.Sprintf("authors must be keys of 64 hex digits, separated by commas, and one is %.72q", text))
+			}
+			authors = append(authors, key)
+		}
+	}
+	return authors, nil
 }
 
 func parseGet(req *http.Request) (wire.Request, error) {

@@ -33,7 +33,7 @@ func (r *Relay) status() *wire.RelayStatus {
 		TotalEvicted:     stats.Evicted + stats.Expired,
 		TotalDamaged:     stats.Damaged,
 		Peers:            r.peers(),
-		Features:         []string{"policy"},
+		Features:         []string{"authors", "policy"},
 		Limits:           r.service.Limits,
 		AttachedChannels: r.service.Subscriptions.Usage().Held,
 	}

@@ -92,7 +92,7 @@ func (s *session) subscribe(req wire.Request) error {
 		*buf = wire.Reply{ID: req.ID, Type: wire.TypeFeed, Feed: feed}.Append((*buf)[:0])
 		return s.Link.Queue(*buf)
 	}
-	start, err := s.Follow(req.Cursor, push)
+	start, err := s.Follow(req.Cursor, req.Authors, push)
 	if err != nil {
 		return s.result(req.ID, s.Refusal(err))
 	}

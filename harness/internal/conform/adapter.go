@@ -44,7 +44,7 @@ type adapterSubscription struct {
 }
 
 // adapterFeatures are the optional features that an Adapter declares.
-var adapterFeatures = []string{"policy"}
+var adapterFeatures = []string{"authors", "policy"}
 
 var silent = slog.New(slog.DiscardHandler)
 
@@ -181,7 +181,7 @@ func (a *Adapter) Close() error { return errors.Join(a.stop(), os.RemoveAll(a.fo
 
 func (a *Adapter) send(ctx context.Context, r Request) ([]byte, error) {
 	if request, err := wire.ParseRequest(r.Bytes); err == nil && request.Type == wire.TypeSubscribe {
-		if s, err := a.d.Subscribe(ctx, request.Cursor); err == nil {
+		if s, err := a.d.Subscribe(ctx, request.Cursor, request.Authors...); err == nil {
 			a.subscriptions[r.Connection] = &adapterSubscription{s, request.ID}
 			return wire.Reply{ID: request.ID, Type: wire.TypeFeed, Feed: s.Mark()}.Append(nil), nil
 		}

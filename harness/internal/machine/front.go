@@ -57,8 +57,8 @@ func (f DirectFront) get(a wire.PublicKey) ([]wire.Record, error) {
 	return f.Directory.Get(context.Background(), a)
 }
 
-func (f DirectFront) Subscribe(cursor string) (Subscriber, string, error) {
-	s, err := f.Directory.Subscribe(context.Background(), cursor)
+func (f DirectFront) Subscribe(cursor string, authors ...wire.PublicKey) (Subscriber, string, error) {
+	s, err := f.Directory.Subscribe(context.Background(), cursor, authors...)
 	if err != nil {
 		return nil, "", err
 	}
@@ -124,8 +124,15 @@ func (f *socketFront) Publish(source int, r model.Record) wire.Result {
 	return reply.Result
 }
 
+func withAuthors(request map[string]any, authors []wire.PublicKey) map[string]any {
+	if len(authors) > 0 {
+		request["authors"] = authors
+	}
+	return request
+}
+
 func (f *socketFront) list(q wire.Query) (wire.Page, error) {
-	reply, err := f.call(f.socket(0), map[string]any{"type": "list", "since": q.Since, "cursor": q.Cursor, "limit": q.Limit}, wire.TypePage)
+	reply, err := f.call(f.socket(0), withAuthors(map[string]any{"type": "list", "since": q.Since, "cursor": q.Cursor, "limit": q.Limit}, q.Authors), wire.TypePage)
 	return reply.Page, err
 }
 
@@ -134,9 +141,9 @@ func (f *socketFront) get(a wire.PublicKey) ([]wire.Record, error) {
 	return reply.Records, err
 }
 
-func (f *socketFront) Subscribe(cursor string) (Subscriber, string, error) {
+func (f *socketFront) Subscribe(cursor string, authors ...wire.PublicKey) (Subscriber, string, error) {
 	s := rig.DialSocket(f.t, f.url, nil)
-	reply, err := f.call(s, map[string]any{"type": "subscribe", "cursor": cursor}, wire.TypeFeed)
+	reply, err := f.call(s, withAuthors(map[string]any{"type": "subscribe", "cursor": cursor}, authors), wire.TypeFeed)
 	if err != nil {
 		s.Close()
 	}
@@ -241,8 +248,16 @@ func (f *httpFront) Publish(source int, r model.Record) wire.Result {
 	return b.Result()
 }
 
+func authorsParameter(authors []wire.PublicKey) string {
+	var keys []string
+	for _, author := range authors {
+		keys = append(keys, author.String())
+	}
+	return "&authors=" + strings.Join(keys, ",")
+}
+
 func (f *httpFront) list(q wire.Query) (wire.Page, error) {
-	path := fmt.Sprintf("/v1/records?since=%d&cursor=%s&limit=%d", q.Since, url.QueryEscape(q.Cursor), q.Limit)
+	path := fmt.Sprintf("/v1/records?since=%d&cursor=%s&limit=%d", q.Since, url.QueryEscape(q.Cursor), q.Limit) + authorsParameter(q.Authors)
 	b, err := f.decode(f.send("GET", path, http.Header{}, nil))
 	return wire.Page{Records: b.Records, Cursor: b.Cursor, More: b.More}, err
 }
@@ -253,13 +268,13 @@ func (f *httpFront) get(a wire.PublicKey) ([]wire.Record, error) {
 }
 
 // Subscribe is HTTP-3.
-func (f *httpFront) Subscribe(cursor string) (Subscriber, string, error) {
+func (f *httpFront) Subscribe(cursor string, authors ...wire.PublicKey) (Subscriber, string, error) {
 	header, parameter := http.Header{}, cursor
 	if cursor != "" && f.calls&2 == 0 {
 		header.Set("Last-Event-ID", cursor)
 		parameter = wire.Start
 	}
-	response := f.send("GET", "/v1/subscribe?cursor="+parameter, header, nil)
+	response := f.send("GET", "/v1/subscribe?cursor="+parameter+authorsParameter(authors), header, nil)
 	if response.StatusCode != 200 {
 		_, err := f.decode(response)
 		return nil, "", err

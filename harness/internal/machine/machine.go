@@ -28,7 +28,7 @@ type FrontEnd interface {
 	Publish(source int, r model.Record) wire.Result
 	list(wire.Query) (wire.Page, error)
 	get(wire.PublicKey) ([]wire.Record, error)
-	Subscribe(cursor string) (s Subscriber, start string, err error)
+	Subscribe(cursor string, authors ...wire.PublicKey) (s Subscriber, start string, err error)
 	Close()
 }
 
@@ -77,6 +77,7 @@ type Machine struct {
 type reader struct {
 	Subscriber
 	position int64
+	authors  [][]byte
 }
 
 func Run(t *testing.T, checks int, kind Kind) {
@@ -320,15 +321,26 @@ func (m *Machine) List(t *rapid.T) {
 		Cursor: m.drawCursor(t),
 		Limit:  rig.Pick[int64](t, "limit", 0, 1, 1, 2, 5000),
 	}
-	want, ok := m.Model.List(m.Now(), q.Since, m.positions[q.Cursor], q.Limit)
+	var keys [][]byte
+	q.Authors, keys = drawAuthors(t)
+	want, ok := m.Model.List(m.Now(), q.Since, m.positions[q.Cursor], q.Limit, keys...)
 	got, err := m.Front.list(q)
 	if refusedIf(t, !ok, err) {
 		return
 	}
 	m.noteList(q, want)
-	Same(t, "LIST-1, LIST-2, FEED-3, FEED-4", RecordsOf(want.Entries), got.Records)
+	Same(t, "LIST-1, LIST-2, FEED-3, FEED-4, FIL-3", RecordsOf(want.Entries), got.Records)
 	Same(t, "LIST-3: more", want.More, got.More)
 	m.learn(t, got.Cursor, want.Cursor)
+}
+
+// drawAuthors returns a filter, which is mostly none, for the directory and for the model.
+func drawAuthors(t *rapid.T) (filter []wire.PublicKey, keys [][]byte) {
+	for range rig.Pick(t, "authors", 0, 0, 0, 1, 1, 2) {
+		author := rig.Author(rig.Pick(t, "author", 0, 1, 2, 3, authors-1))
+		filter, keys = append(filter, author), append(keys, author[:])
+	}
+	return filter, keys
 }
 
 func (m *Machine) get(t *rapid.T) {
@@ -352,11 +364,12 @@ func (m *Machine) subscribe(t *rapid.T) {
 		return
 	}
 	cursor := m.drawCursor(t)
-	s, start, err := m.Front.Subscribe(cursor)
+	filter, keys := drawAuthors(t)
+	s, start, err := m.Front.Subscribe(cursor, filter...)
 	if refusedIf(t, !m.Settings.Enabled, err) {
 		return
 	}
-	r := &reader{s, m.positions[cursor]}
+	r := &reader{s, m.positions[cursor], keys}
 	if cursor == "" {
 		r.position = m.Model.Head()
 	}
@@ -439,17 +452,18 @@ func (m *Machine) checkState(t *rapid.T) {
 	m.noteState()
 
 	for _, r := range m.readers {
-		due, _ := m.Model.List(m.Now(), 0, r.position, 0)
+		due, _ := m.Model.List(m.Now(), 0, r.position, 0, r.authors...)
 		var got []wire.Record
 		events := r.Take(len(due.Entries))
 		for _, e := range events {
 			got = append(got, e.Record)
 		}
-		Same(t, "SUB-2, G-7", RecordsOf(due.Entries), got)
+		Same(t, "SUB-2, G-7, FIL-3", RecordsOf(due.Entries), got)
 		for i, e := range events {
 			m.learn(t, e.Cursor, due.Entries[i].Position)
 		}
 		m.note(len(events) > 0, "push")
+		m.note(len(events) > 0 && r.authors != nil, "push of some authors")
 		r.position = due.Cursor
 	}
 }

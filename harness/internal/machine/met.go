@@ -22,7 +22,7 @@ var mustMeet = []string{
 	"REP-2: replicated in its last second", "replicated one second too old", "replicated one second too far ahead",
 	"served in its last second", "just expired and not swept", "hidden",
 	"page with more", "full last page", "since at a record", "cursor from before a restart",
-	"get of several", "push", "restart that drops records",
+	"get of several", "push", "page of some authors", "push of some authors", "restart that drops records",
 }
 
 func (m *Machine) note(happened bool, what string) {
@@ -80,6 +80,7 @@ func (m *Machine) NoteReplicate(r wire.Record, a model.Answer) {
 
 func (m *Machine) noteList(q wire.Query, p model.Page) {
 	m.note(p.More, "page with more")
+	m.note(len(p.Entries) > 0 && len(m.Model.Held()) > 2*len(q.Authors) && q.Authors != nil, "page of some authors")
 	m.note(!p.More && q.Limit > 0 && int64(len(p.Entries)) == q.Limit, "full last page")
 	m.note(slices.ContainsFunc(m.Model.Held(), func(e model.Entry) bool {
 		return e.Timestamp == q.Since && e.Position > m.positions[q.Cursor]

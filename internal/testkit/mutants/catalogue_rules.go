@@ -63,7 +63,7 @@ func init() {
 		{"foreign-cursor-trusted", "FEED-4", "impl/cursor.go", "if name != e.name {", "if false {", vectors},
 		{"disabled-lists", "READ-1", "impl/directory.go", "case !d.rules.Enabled:", "case false:", vectors},
 		{"since-is-inclusive", "LIST-1", "impl/read.go", "e.Timestamp <= since", "e.Timestamp < since", vectors},
-		{"cursor-is-inclusive", "LIST-1", "impl/read.go", "Ascend(after+1,", "Ascend(after,", vectors},
+		{"cursor-is-inclusive", "LIST-1", "impl/authors.go", "Ascend(after+1,", "Ascend(after,", vectors},
 		{"default-limit-501", "LIST-2", "impl/read.go", "cmp.Or(q.Limit, defaultLimit)", "cmp.Or(q.Limit, defaultLimit+1)", vectors},
 		{"highest-limit-1001", "LIST-2", "impl/read.go", "defaultLimit), maxLimit)", "defaultLimit), maxLimit+1)", vectors},
 		{"full-page-has-more", "LIST-3", "impl/read.go", "More: s.more", "More: s.more || int64(len(records)) == room.records", vectors},

@@ -72,7 +72,8 @@ func files() map[string][]byte {
 		"scenarios.json": build("A directory with state, step by step.",
 			settingRanges, screening, checkOrder, conflicts, authorCap, eviction, hiddenRecords, rateLimit,
 			expiry, listing, cursors, subscriptions, restarts, replication, framing),
-		"large.json": build("Scenarios that need long payloads or many records.", longPayloads, manyRecords),
+		"large.json":   build("Scenarios that need long payloads or many records.", longPayloads, manyRecords),
+		"authors.json": build("The optional feature authors: lists and subscriptions of some authors only.", authorFilter),
 		"policy.json": build("The optional feature policy: blocking, pinning and the reserve rule.",
 			policyRanges, blocking, pinning, reserve, inheritance, grace),
 	}

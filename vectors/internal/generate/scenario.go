@@ -30,6 +30,7 @@ type scenario struct {
 type subscription struct {
 	id       uint64
 	position int64
+	authors  [][]byte
 }
 
 type option func(*wire.Settings)
@@ -234,6 +235,7 @@ func (c *scenario) read(st step, m members) {
 type query struct {
 	since, limit int64
 	cursor, save string
+	authors      string // their names, separated by spaces
 }
 
 func (c *scenario) withCursor(cursor string, st *step, m members) (_ members, position int64) {
@@ -255,8 +257,8 @@ func (c *scenario) withCursor(cursor string, st *step, m members) (_ members, po
 	return m, position
 }
 
-func (c *scenario) page(since, position, limit int64) (page model.Page, labels []string) {
-	page, _ = c.models[0].List(c.now, since, position, limit)
+func (c *scenario) page(since, position, limit int64, authors ...[]byte) (page model.Page, labels []string) {
+	page, _ = c.models[0].List(c.now, since, position, limit, authors...)
 	labels, size := []string{}, 0
 	for _, e := range page.Entries {
 		if size >= 65536 {
@@ -276,11 +278,13 @@ func (c *scenario) list(q query, rules ...string) {
 	if q.limit != 0 {
 		m, st.Note = m.with("limit", integer(uint64(q.limit))), fmt.Sprintf("%s limit %d", st.Note, q.limit)
 	}
+	m, _ = withAuthors(q.authors, &st, m)
 	c.listAs(st, m, q, position)
 }
 
 func (c *scenario) listAs(st step, m members, q query, position int64) {
-	page, labels := c.page(q.since, position, q.limit)
+	_, keys := withAuthors(q.authors, new(step), nil)
+	page, labels := c.page(q.since, position, q.limit, keys...)
 	st.Expect, c.cursors[q.save] = object{"type": "page", "records": labels, "more": page.More}, page.Cursor
 	c.read(st, m)
 }
@@ -305,16 +309,19 @@ func (c *scenario) get(author string, rules ...string) {
 }
 
 // subscribe saves its starting cursor as "first".
-func (c *scenario) subscribe(cursor string, rules ...string) {
+func (c *scenario) subscribe(cursor string, rules ...string) { c.subscribeTo("", cursor, rules...) }
+
+func (c *scenario) subscribeTo(authors, cursor string, rules ...string) {
 	st := step{Rules: rules, Note: "subscribe", SaveCursor: "first"}
 	m, position := c.withCursor(cursor, &st, c.message("subscribe"))
+	m, keys := withAuthors(authors, &st, m)
 	if cursor == "" {
 		position = c.models[0].Head()
 	}
-	_, waiting := c.page(0, position, 1000)
+	_, waiting := c.page(0, position, 1000, keys...)
 	st.Expect = object{"type": "feed", "records": []string{}, "now": c.now, "behindAtLeast": len(waiting)}
 	if c.settings.Enabled {
-		c.subscriptions[c.connection], c.cursors["first"] = &subscription{c.nextID - 1, position}, position
+		c.subscriptions[c.connection], c.cursors["first"] = &subscription{c.nextID - 1, position, keys}, position
 	}
 	c.read(st, m)
 }
@@ -325,7 +332,7 @@ func (c *scenario) poll(rules ...string) {
 	labels := []string{}
 	sub := c.subscriptions[c.connection]
 	for more := sub != nil; more; {
-		page, next := c.page(0, sub.position, 1000)
+		page, next := c.page(0, sub.position, 1000, sub.authors...)
 		for i, e := range page.Entries {
 			c.cursors[fmt.Sprint("feed.", len(labels)+i)], c.cursors["feed"] = e.Position, page.Cursor
 		}

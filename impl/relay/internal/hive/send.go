@@ -24,7 +24,7 @@ func (s *session) openChannel() error {
 	if s.peer != nil {
 		cursor = wire.Start
 	}
-	_, err := s.Follow(cursor, s.push)
+	_, err := s.Follow(cursor, nil, s.push)
 	switch _, full := errors.AsType[gate.Refusal](err); {
 	case full:
 		return errCapacity

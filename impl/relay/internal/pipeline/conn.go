@@ -232,8 +232,8 @@ func (c *Conn) count(fault error) (gate.Lease, error) {
 // Follow replaces the connection's subscription, and returns where the new one
 // starts. From the end of the turn, push is given each part of its feed, and an
 // empty one for each heartbeat. Follow and Unfollow are for awaited turns.
-func (c *Conn) Follow(cursor string, push func(wire.Feed) error) (wire.Feed, error) {
-	s, err := c.Subscribe(cursor)
+func (c *Conn) Follow(cursor string, authors []wire.PublicKey, push func(wire.Feed) error) (wire.Feed, error) {
+	s, err := c.Subscribe(cursor, authors)
 	if err == nil && c.subscription == nil {
 		c.lease, err = c.Visit.Take(c.Subscriptions, 1)
 	}

@@ -24,7 +24,7 @@ const (
 func (c *Caller) Read(req wire.Request, encode func(wire.Reply) []byte) ([]byte, gate.Lease) {
 	data, lease, err := c.Build(req, func() (data []byte, next string, err error) {
 		if req.Type == wire.TypeList {
-			err = c.Directory.Lend(c.Context, wire.Query{Since: req.Since, Cursor: req.Cursor, Limit: req.Limit}, func(page wire.Page) {
+			err = c.Directory.Lend(c.Context, wire.Query{Since: req.Since, Cursor: req.Cursor, Limit: req.Limit, Authors: req.Authors}, func(page wire.Page) {
 				data = encode(wire.Reply{ID: req.ID, Type: wire.TypePage, Page: page})
 				if page.More {
 					next = page.Cursor
@@ -93,8 +93,8 @@ type Subscription struct {
 }
 
 // Subscribe is SUB-1. The caller takes a lease of Subscriptions for it.
-func (c *Caller) Subscribe(cursor string) (*Subscription, error) {
-	s, err := c.Directory.Subscribe(c.Context, cursor)
+func (c *Caller) Subscribe(cursor string, authors []wire.PublicKey) (*Subscription, error) {
+	s, err := c.Directory.Subscribe(c.Context, cursor, authors...)
 	if err != nil {
 		return nil, err
 	}
