@@ -145,7 +145,7 @@ func TestServerShutdown(t *testing.T) {
 	m.get("/v1/subscribe?cursor=start")                              // It is never read.
 	conn, _, err := websocket.Dial(t.Context(), m.URL+"/v1/ws", nil) //nolint:bodyclose // The library closes it.
 	check(t, err)
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // less than the write time-out
 	defer cancel()
