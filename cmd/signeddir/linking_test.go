@@ -34,37 +34,52 @@ func checkLinks(t *testing.T, dir, pkg, needed string, unwanted ...string) {
 	}
 }
 
-// The program is the example in docs/embedding.md.
-func TestAnotherModuleEmbedsTheDirectory(t *testing.T) {
-	t.Parallel()
+// anotherModule returns the folder of a module that depends on this one, and has one
+// Go file. Its text is what pick makes of the file at path in this module.
+func anotherModule(t *testing.T, name, path string, pick func(string) string) string {
+	t.Helper()
 	const module = "github.com/signeddir/signeddir"
 	root, err := filepath.Abs("../..")
 	if err != nil {
 		t.Fatal(err)
 	}
-	guide, err := os.ReadFile(filepath.Join(root, "docs", "embedding.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, embedder, _ := strings.Cut(string(guide), "```go\n")
-	embedder, _, _ = strings.Cut(embedder, "```")
 	// Our requirements and sums stand in for those that go get would write.
-	dir, files := t.TempDir(), map[string][]byte{"main.go": []byte(embedder)}
-	for _, name := range []string{"go.mod", "go.sum"} {
-		if files[name], err = os.ReadFile(filepath.Join(root, name)); err != nil {
+	dir := t.TempDir()
+	for to, from := range map[string]string{"go.mod": "go.mod", "go.sum": "go.sum", name: path} {
+		data, err := os.ReadFile(filepath.Join(root, from))
+		if err != nil {
 			t.Fatal(err)
 		}
-	}
-	for name, data := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+		if to == name {
+			data = []byte(pick(string(data)))
+		}
+		if err := os.WriteFile(filepath.Join(dir, to), data, 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	offlineGo(t, dir, "mod", "edit", "-module=example.com/embedder", "-require="+module+"@v0.0.0", "-replace="+module+"="+root)
+	return dir
+}
+
+func TestAnotherModuleEmbedsTheDirectory(t *testing.T) {
+	t.Parallel()
+	dir := anotherModule(t, "main.go", "docs/embedding.md", func(guide string) string {
+		_, program, _ := strings.Cut(guide, "```go\n")
+		program, _, _ = strings.Cut(program, "```")
+		return program
+	})
 	if out := offlineGo(t, dir, "run", "."); out != "stored 1\n" {
 		t.Errorf("it printed %q", out)
 	}
 	checkLinks(t, dir, ".", "badger", "cobra", "websocket", "prometheus", "sqlite")
+}
+
+func TestAnotherModuleEmbedsTheRelay(t *testing.T) {
+	t.Parallel()
+	dir := anotherModule(t, "example_test.go", "impl/relay/example_embedding_test.go", func(example string) string { return example })
+	if out := offlineGo(t, dir, "test", "-v", "-vet=off", "."); !strings.Contains(out, "--- PASS: Example_embedding") {
+		t.Errorf("it printed %q", out)
+	}
 }
 
 func TestTheClientLinksNoStore(t *testing.T) {

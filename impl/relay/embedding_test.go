@@ -35,7 +35,7 @@ type mounted struct {
 	log   bytes.Buffer // to be read once the server is closed
 }
 
-func check(t *testing.T, err error) {
+func noError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -49,9 +49,9 @@ func mount(t *testing.T, limits wire.Limits, wrap func(http.ResponseWriter) http
 	m := &mounted{t: t}
 	var err error
 	m.d, err = impl.Open("", settings, append(opts, tuning.Store(memstore.New()))...)
-	check(t, err)
+	noError(t, err)
 	m.relay, err = relay.New(m.d, relay.Options{Limits: limits, Logger: slog.New(slog.NewTextHandler(&m.log, nil))})
-	check(t, err)
+	noError(t, err)
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { m.relay.ServeHTTP(wrap(w), req) }))
 	t.Cleanup(m.close)
 	return m
@@ -71,13 +71,13 @@ func (m *mounted) fill(n int) wire.PublicKey {
 		records = append(records, wire.Sign(key, now-int64(n-i), make([]byte, 8000)))
 	}
 	_, err := m.d.Replicate(m.t.Context(), records...)
-	check(m.t, err)
+	noError(m.t, err)
 	return records[0].Author
 }
 
 func (m *mounted) get(path string) (code int, body *bufio.Reader) {
 	response, err := m.Client().Get(m.URL + path)
-	check(m.t, err)
+	noError(m.t, err)
 	m.t.Cleanup(func() { _ = response.Body.Close() })
 	return response.StatusCode, bufio.NewReader(response.Body)
 }
@@ -144,14 +144,14 @@ func TestServerShutdown(t *testing.T) {
 	_, reading := m.get("/v1/subscribe")
 	m.get("/v1/subscribe?cursor=start")                              // It is never read.
 	conn, _, err := websocket.Dial(t.Context(), m.URL+"/v1/ws", nil) //nolint:bodyclose // The library closes it.
-	check(t, err)
+	noError(t, err)
 	defer func() { _ = conn.CloseNow() }()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // less than the write time-out
 	defer cancel()
-	check(t, m.Config.Shutdown(ctx))
+	noError(t, m.Config.Shutdown(ctx))
 	_, err = io.ReadAll(reading)
-	check(t, err)
+	noError(t, err)
 	if _, _, err := conn.Read(ctx); websocket.CloseStatus(err) != websocket.StatusGoingAway {
 		t.Errorf("the WebSocket: %v", err)
 	}
@@ -161,7 +161,7 @@ func TestServerShutdown(t *testing.T) {
 func TestHeaviestYieldsInAnotherServer(t *testing.T) {
 	d := mount(t, wire.Limits{}, plain).d
 	r, err := relay.New(d, relay.Options{Limits: wire.Limits{MaxConnections: 2}})
-	check(t, err)
+	noError(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		req.RemoteAddr = req.URL.Query().Get("from")
 		r.ServeHTTP(w, req)
@@ -186,7 +186,7 @@ func TestMetricsAreNotPublishedUnasked(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(m.relay.Collector())
 	families, err := registry.Gather()
-	check(t, err)
+	noError(t, err)
 	var records float64
 	for _, f := range families {
 		if name := f.GetName(); !strings.HasPrefix(name, "signeddir_") {
