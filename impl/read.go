@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -45,10 +46,10 @@ func (d *Directory) list(ctx context.Context, q wire.Query, load loader) (wire.P
 	if err != nil {
 		return wire.Page{}, err
 	}
-	room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 	var s stretch
 	var head uint64
 	records, err := d.read(ctx, load, func(now int64) []*entry {
+		room := pageRoom{min(cmp.Or(q.Limit, defaultLimit), maxLimit), d.options.MaxPageBytes}
 		head = d.feed.head
 		s = d.scan(now, d.epochs.position(q.Cursor, head), q.Since, authors, room)
 		return s.entries
@@ -144,20 +145,31 @@ func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int)
 // Get returns the author's visible records, newest first, and counts as a use
 // of them. If there are none, the error is nil.
 func (d *Directory) Get(ctx context.Context, author wire.PublicKey) ([]wire.Record, error) {
+	records, _, err := d.Newest(ctx, author, math.MaxInt64, math.MaxInt64)
+	return records, err
+}
+
+// Newest is [Directory.Get] in bounded memory. It ends at limit records, or once
+// their payloads total maxBytes, and reports whether the author has older ones.
+func (d *Directory) Newest(ctx context.Context, author wire.PublicKey, limit, maxBytes int64) (_ []wire.Record, more bool, _ error) {
 	for {
 		if err := d.ready(ctx); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		entries, v, retry, err := d.useAuthor(author)
 		if err == nil && retry != nil {
 			err = d.await(ctx, retry)
 		}
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		if retry == nil {
-			if records, err := d.fetch(v, entries, owned); !errors.Is(err, errAgain) {
-				return records, err
+			n, room := 0, pageRoom{limit, maxBytes}
+			for n < len(entries) && room.take(entries[n]) {
+				n++
+			}
+			if records, err := d.fetch(v, entries[:n], owned); !errors.Is(err, errAgain) {
+				return records, n < len(entries), err
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/signeddir/signeddir/impl/internal/link"
 	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
@@ -59,6 +60,9 @@ func (x *exchange) readRecord() (record wire.Record, err error) {
 		err = record.UnmarshalCBOR(body)
 	} else {
 		err = record.UnmarshalJSON(bytes.TrimPrefix(body, []byte("\ufeff"))) // as RFC 8259 allows
+		if err != nil && (!utf8.Valid(body) || bytes.IndexByte(body, 0) >= 0) {
+			err = malformed("the body must be JSON in UTF-8, or CBOR with the Content-Type " + cborType)
+		}
 	}
 	return record, err
 }

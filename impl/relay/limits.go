@@ -19,7 +19,7 @@ func withDefaults(l wire.Limits) wire.Limits {
 }
 
 // fitSockets lowers the limits on connections so that they leave the store its
-// files, which strangers could otherwise take. It also returns how many sockets
+// files, or strangers could make publishes unavailable. It also returns how many sockets
 // over the limit may wait to be told so.
 func fitSockets(l wire.Limits, s wire.Settings, log *slog.Logger) (_ wire.Limits, refusing int64) {
 	const others = 64 // listeners, peers, and the program's own

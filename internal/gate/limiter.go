@@ -14,7 +14,8 @@ type Limiter struct {
 	// returns. Readings out of order would look like a clock that stepped back.
 	sync.Mutex
 
-	quota, window, maxSources int64
+	MaxSources    int64 // may be changed under the lock
+	quota, window int64
 
 	last    int64                    // the time of the last check
 	sources map[Source]*list.Element // of *tracked
@@ -37,7 +38,7 @@ type second struct{ time, count int64 }
 
 // NewLimiter allows quota attempts in windowSeconds, and tracks maxSources sources.
 func NewLimiter(quota, windowSeconds, maxSources int64) *Limiter {
-	return &Limiter{quota: quota, window: windowSeconds, maxSources: maxSources, sources: map[Source]*list.Element{}}
+	return &Limiter{quota: quota, window: windowSeconds, MaxSources: maxSources, sources: map[Source]*list.Element{}}
 }
 
 // Attempt uses the quota of client's source and returns 0, or returns the seconds
@@ -63,7 +64,7 @@ func (l *Limiter) Attempt(now int64, client string) (wait int64) {
 	}
 	if element != nil {
 		l.byLast.MoveToBack(element)
-	} else if int64(len(l.sources)) < l.maxSources { // RATE-4
+	} else if int64(len(l.sources)) < l.MaxSources { // RATE-4
 		t := &tracked{source, attempts{slices.Clone(a.seconds), a.total}}
 		l.sources[source], a = l.byLast.PushBack(t), &t.attempts
 	}

@@ -99,6 +99,6 @@ func init() {
 		// Rules that the adapter of Annex A has no means to reach: addresses, and the size of the limiter's table.
 		{"ipv6-source-is-one-address", "RATE-2", "internal/gate/source.go", "widen(32, 64)", "widen(32, 128)", catcher{test: "TestScenarioProxies"}},
 		{"any-proxy-is-trusted", "RATE-3", "internal/gate/source.go", "if !p.Include(req.RemoteAddr) {", "if false {", catcher{test: "TestScenarioProxies"}},
-		{"one-source-too-many", "RATE-4", "internal/gate/limiter.go", "< l.maxSources", "<= l.maxSources", catcher{test: "TestLimiterTableIsBounded"}},
+		{"one-source-too-many", "RATE-4", "internal/gate/limiter.go", "< l.MaxSources", "<= l.MaxSources", catcher{test: "TestLimiterTableIsBounded"}},
 	}...)
 }

@@ -17,6 +17,8 @@ const (
 	heartbeat = 5 * time.Second
 	// longestRest is how long a read waits for its source's turn before it is refused.
 	longestRest = 5 * time.Second
+	// A reply to a get ends at so many records, or bytes of payloads (GET-2).
+	getRecords, getBytes = 8192, 4 << 20
 )
 
 // Read returns the reply to a list or a get, or its refusal. The caller releases
@@ -32,11 +34,11 @@ func (c *Caller) Read(req wire.Request, encode func(wire.Reply) []byte) ([]byte,
 			})
 			return data, next, err
 		}
-		records, err := c.Directory.Get(c.Context, req.Author)
+		records, more, err := c.Directory.Newest(c.Context, req.Author, getRecords, getBytes)
 		if err != nil {
 			return nil, "", err
 		}
-		return encode(wire.Reply{ID: req.ID, Type: wire.TypeRecords, Records: records}), "", nil
+		return encode(wire.Reply{ID: req.ID, Type: wire.TypeRecords, Records: records, More: more}), "", nil
 	})
 	if err != nil {
 		data = encode(wire.Reply{ID: req.ID, Type: wire.TypeResult, Result: c.Refusal(err)})
@@ -59,8 +61,13 @@ func (c *Caller) Build(req wire.Request, build func() (data []byte, next string,
 		return nil, gate.Lease{}, gate.Refusal(fmt.Sprintf("this source is at the limit maxCorePercentPerSource (%d)", c.Limits.MaxCorePercentPerSource))
 	}
 
-	c.building <- struct{}{}
-	defer func() { <-c.building }()
+	select {
+	case c.building <- struct{}{}:
+		defer func() { <-c.building }()
+	case <-c.Context.Done():
+		step.End(0, "")
+		return nil, gate.Lease{}, c.Context.Err()
+	}
 	began := time.Now()
 	data, next, err := build()
 	if req.Type == wire.TypeGet && len(data) <= link.SmallMessage {
