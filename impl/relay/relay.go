@@ -1,5 +1,6 @@
 // Package relay serves a directory over HTTP and WebSocket: the routes of
-// SPEC.md, sections 9 and 10 and annex B.
+// SPEC.md, sections 9 and 10 and annex B, a page for visitors at /, and the
+// JavaScript client at /client.js.
 //
 // Call [New], and then either [Relay.Serve] on a listener, or mount the Relay
 // in a server of your own and call [Relay.Close] before closing the directory.
@@ -19,6 +20,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay/internal/hive"
 	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
+	"github.com/signeddir/signeddir/impl/relay/internal/web"
 	"github.com/signeddir/signeddir/internal/gate"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -95,6 +97,9 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 	r.handle("GET /v1/records", serveRead(parseList))
 	r.handle("GET /v1/records/{author}", serveRead(parseGet))
 	r.handle("GET /status", r.serveStatus)
+	for pattern, serve := range web.Routes() {
+		r.handle(pattern, func(x *exchange) { serve(x.w, x.req) })
+	}
 	r.mux.HandleFunc("GET /healthz", r.serveHealth)
 	return r, nil
 }

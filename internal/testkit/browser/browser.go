@@ -3,7 +3,8 @@
 // A Go test starts the servers, and calls [Run] with a script for node:test,
 // whose name ends in .browser.mjs so that this folder's ESLint finds it. The
 // script imports launch.js from this folder by a relative path. With
-// SIGNEDDIR_SCREENSHOTS set to a folder, scripts save pictures there.
+// SIGNEDDIR_SCREENSHOTS set to a folder, scripts save pictures there, and
+// SIGNEDDIR_BROWSER_SECONDS shortens the two minutes that each step may take.
 package browser
 
 import (

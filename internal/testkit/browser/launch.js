@@ -24,7 +24,8 @@ export const phone = { viewport: { width: 360, height: 740 }, isMobile: true, ha
  */
 export async function open(t, url, options = {}) {
   const context = await browser.newContext({ viewport: { width: 1280, height: 860 }, ...options });
-  context.setDefaultTimeout(120_000); // A loaded machine is slow, and that is no failure.
+  // A loaded machine is slow, and that is no failure.
+  context.setDefaultTimeout(1000 * Number(process.env.SIGNEDDIR_BROWSER_SECONDS ?? 120));
   const page = await context.newPage();
   /** @type {string[]} */
   const faults = [];
