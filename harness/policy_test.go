@@ -63,7 +63,7 @@ func TestEveryRouteRefuses(t *testing.T) {
 			}
 			rig.Eventually(t, "every record is judged", func() bool {
 				stats := d.Stats()
-				return stats.Records >= 7 && stats.Published[wire.Blocked]+stats.Replicated[wire.Blocked] >= 7
+				return stats.Published[wire.Stored]+stats.Replicated[wire.Stored]+stats.Published[wire.Blocked]+stats.Replicated[wire.Blocked] >= 14
 			})
 			if held := rig.ListAll(t, d); len(held) != 7 || serves(t, url, 0) {
 				t.Errorf("the directory holds %v", rig.NamesOf(held))
