@@ -61,6 +61,12 @@ func (d *Directory) newBatch() *batch {
 	return b
 }
 
+// reserve makes room for n records, each of which displaces one.
+func (b *batch) reserve(n int) {
+	b.authors, b.gone = make(map[wire.PublicKey]history, 2*n), make(map[*entry]bool, n)
+	b.puts, b.added, b.removed = make([]store.Put, 0, n), make([]*entry, 0, n), make([]removal, 0, n)
+}
+
 // put stores t's record at the next position.
 func (b *batch) put(t *task, c charge) {
 	r := &t.record

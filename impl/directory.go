@@ -88,6 +88,7 @@ type Directory struct {
 	recent  recent
 	lobby   lobby
 
+	submitted   atomic.Int64    // records that are not yet answered
 	tasks       chan *task      // to the writer, which keeps their order
 	unverified  chan *task      // to the verifiers
 	reclaimSoon chan struct{}   // wakes the reclaimer

@@ -17,17 +17,13 @@ import (
 // If the context ends first, the record may yet be stored. The directory may
 // read the payload until then, so do not change it after such a call.
 func (d *Directory) Publish(ctx context.Context, source string, record wire.Record) (wire.Result, error) {
-	p := &Pending{d: d, task: task{record: record}}
-	if d.admit(ctx, source, &p.task) && d.verify(&p.task) {
-		d.enqueue(ctx, &p.task)
-	}
-	return p.Wait(ctx)
+	return d.Submit(ctx, source, record).Wait(ctx)
 }
 
 // Submit is [Directory.Publish] that does not wait for the answer, for a front
 // end that pipelines. Records take effect in the order that they were
 // submitted, while their signatures are checked in parallel. It blocks only
-// while the directory's queue is full.
+// while the directory's queue is full, or for one such check if it is empty.
 func (d *Directory) Submit(ctx context.Context, source string, record wire.Record) *Pending {
 	p := &Pending{d: d, task: task{record: record}}
 	if d.admit(ctx, source, &p.task) {
@@ -114,8 +110,17 @@ func (d *Directory) admit(ctx context.Context, source string, t *task) bool {
 	return true
 }
 
-// submit queues t for the verifiers and, to fix its order, for the writer.
+// submit queues t for the verifiers and, to fix its order, for the writer, which
+// thereby knows how many records are coming. A record that is alone is verified
+// here, since waking a verifier takes about as long.
 func (d *Directory) submit(ctx context.Context, t *task) {
+	t.submitted = true
+	if d.submitted.Add(1) == 1 {
+		if d.verify(t) {
+			d.enqueue(ctx, t)
+		}
+		return
+	}
 	t.verified = make(chan struct{})
 	if !d.enqueue(ctx, t) {
 		return

@@ -14,6 +14,7 @@ type task struct {
 	record     wire.Record
 	digest     wire.Digest
 	replicated bool
+	submitted  bool // it counts in Directory.submitted
 	source     string
 	address    netip.Addr    // the source's, if it is one
 	screened   *policy       // the one that let it in
@@ -48,6 +49,9 @@ func (d *Directory) fail(t *task, err error) {
 func (d *Directory) finish(t *task) {
 	if t.chore == nil {
 		d.totals.answered(t.result.Status, t.replicated)
+	}
+	if t.submitted {
+		d.submitted.Add(-1)
 	}
 	if t.done != nil {
 		close(t.done)
@@ -175,6 +179,7 @@ func (d *Directory) decideAndCommit(group []*task) (now int64, err error) {
 		prepare()
 	}
 	b := d.newBatch()
+	b.reserve(len(group))
 	for _, t := range group {
 		if t.chore != nil {
 			t.chore(b)
