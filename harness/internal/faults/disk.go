@@ -42,7 +42,7 @@ const (
 func EveryFileOperation(t *testing.T, n int) {
 	steps := diskWorkload()
 	operations := runOnDisk(t, steps, DiskPlan{})
-	for _, kind := range []string{"append", "sync", "create", "rename", "remove", "read", ".sst", ".journal"} {
+	for _, kind := range []string{"append", "sync", "create", "rename", "remove", "read", ".checkpoint", ".journal"} {
 		if !slices.ContainsFunc(operations, func(o string) bool { return strings.Contains(o, kind) }) {
 			t.Fatalf("the workload never reaches %q", kind)
 		}

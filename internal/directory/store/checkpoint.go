@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"iter"
 	"slices"
 
@@ -14,10 +15,11 @@ import (
 	"github.com/signeddir/signeddir/internal/directory/disk"
 )
 
-// A checkpoint is a badger table, with each record's frame under its position.
-// Badger builds and parses it in memory, and this package moves the bytes. So
-// badger never meets a failing disk, where it may drop the error or end the
-// process, nor a damaged table, since it is given only one whose sum is right.
+// A checkpoint is a badger table, with each record's frame under its position,
+// and then perhaps a catalog. Badger builds and parses the table in memory, and
+// this package moves the bytes. So badger never meets a failing disk, where it
+// may drop the error or end the process, nor a damaged table, since it is given
+// only one whose sum is right.
 
 func tableOptions() table.Options {
 	return table.Options{BlockSize: 64 << 10, Compression: options.None, ChkMode: options.NoVerification}
@@ -97,29 +99,35 @@ func buildTable(sources []source, size int) (data []byte, damaged []uint64, err 
 
 // writeTable makes the checkpoint g of the data, and checks what it reads back.
 // All of its records are live. After an error, its file may be left behind.
-func writeTable(folder disk.Folder, g *segment, data []byte) error {
-	g.Table, g.Size, g.Sum = true, len(data), checksum(data)
+func (s *files) writeTable(g *segment, data []byte) error {
 	frames, err := tableFrames(data)
 	if err != nil {
 		return err
 	}
+	var entries []byte
 	for offset, f := range frames {
 		if !f.sound() || !bytes.Equal(f, data[offset:offset+len(f)]) {
 			return fmt.Errorf("checkpoint %s was built wrongly", g.name())
 		}
-		g.Live.set(f.ordinal())
-		g.index(offset, f)
-		g.Count++
+		entries = g.add(f.stub(offset), entries)
 	}
-	if g.file, err = folder.Create(g.name()); err != nil {
+	catalog := s.catalog(entries, len(data))
+	if catalog != nil {
+		g.Catalog = len(data)
+	}
+	tableSum := checksum(data)
+	g.Size, g.Sum = len(data)+len(catalog), crc32.Update(tableSum, castagnoli, catalog)
+	if g.file, err = s.folder.Create(g.name()); err != nil {
 		return err
 	}
-	err = disk.Write(g.file, data)
+	if err = g.file.Append(data); err == nil {
+		err = disk.Write(g.file, catalog)
+	}
 	if err == nil {
 		clear(data)
 		_, err = g.file.ReadAt(data, 0)
 	}
-	if err == nil && checksum(data) != g.Sum {
+	if err == nil && checksum(data) != tableSum {
 		err = fmt.Errorf("checkpoint %s does not read back as it was written", g.name())
 	}
 	if err != nil {

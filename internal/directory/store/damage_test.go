@@ -3,12 +3,14 @@ package store
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/internal/testkit/need"
@@ -166,6 +168,52 @@ func TestPayloadWithFalseFrames(t *testing.T) {
 	data[bytes.Index(data, p.Payload)-recordOverhead+sumSize] ^= 1
 	if _, found, contents := openAll(t, simdisk.Of(files)); len(found) != 0 || lost(contents) != 1 {
 		t.Errorf("it holds %v, and reports %v", positions(found), contents.Damage)
+	}
+}
+
+// LIM-4: a start reads only the catalog of long records. Damage to the rest of
+// their file comes to light unasked, and damage to the catalog costs nothing.
+func TestDamageBehindACatalog(t *testing.T) {
+	for _, kind := range []string{".journal", ".checkpoint"} {
+		s := newSubject(t)
+		s.commit([]Put{s.next(1, 1500), s.next(2, 1500), s.next(3, 1500)})
+		s.commit(nil)
+		if kind == ".checkpoint" {
+			s.reclaim()
+		}
+		check(t, s.Close())
+		name := s.onDisk("<record 2>")
+		whole := s.disk.Files()[name]
+		for what, c := range map[string]struct{ at, lost, foundAtStart int }{
+			"a record":    {bytes.Index(whole, []byte("<record 2>")), 1, 0},
+			"its framing": {3, 0, 0},
+			"the catalog": {len(whole) - 20, 0, 1},
+		} {
+			files := s.disk.Files()
+			files[name][c.at] ^= 1
+			var log bytes.Buffer
+			o := Options{Log: slog.New(slog.NewTextHandler(&log, nil)), SegmentBytes: small.SegmentBytes, Settle: time.Hour}
+			d := simdisk.Of(files)
+			store, err := OpenFolder(d.Folder(), "", o)
+			check(t, err)
+			contents, err := store.Load(func(Header) {})
+			check(t, err)
+			named := 0
+			for worked := true; worked; {
+				worked, err = store.Reclaim()
+				if e, ok := errors.AsType[*DamageError](err); ok {
+					named += len(e.Positions)
+				}
+			}
+			check(t, store.Close())
+			reports := len(contents.Damage) + strings.Count(log.String(), name)
+			if !strings.HasSuffix(name, kind) || len(contents.Damage) != c.foundAtStart || reports != 1 || named != c.lost {
+				t.Errorf("%s of %s: the start found %v, upkeep named %d records, and the log is %q", what, name, contents.Damage, named, &log)
+			}
+			if _, found, contents := openAll(t, d); len(found) != 3-c.lost || len(contents.Damage) > 0 {
+				t.Errorf("%s of %s: afterwards it holds %v, with the damage %v", what, name, positions(found), contents.Damage)
+			}
+		}
 	}
 }
 

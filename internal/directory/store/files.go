@@ -40,8 +40,10 @@ const (
 type files struct {
 	Options
 	readers
-	folder disk.Folder
-	mark   mark
+	folder    disk.Folder
+	mark      mark
+	thorough  bool   // Load takes no short cuts.
+	verifying []byte // Reclaim's own
 
 	// unsure is a journal that a crash left, until it is rewritten. A sync of it
 	// may have failed, and then what was read of it is only in the kernel's cache.
@@ -58,6 +60,7 @@ type files struct {
 	unlisted []string  // to remove once the manifest is written
 	litter   []string  // to remove now
 	lastUsed time.Time // of the last commit, or zero if an empty one has followed it
+	entries  []byte    // for the journal's catalog
 	buffer   []byte
 }
 
@@ -94,7 +97,7 @@ func (s *files) Commit(b Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.journal != nil && s.journal.Size >= s.SegmentBytes {
-		s.seal()
+		s.finishJournal()
 	}
 	if err := s.append(b); err != nil {
 		return err
@@ -144,11 +147,10 @@ func (s *files) append(b Batch) error {
 	at := int(be.Uint32(s.buffer[8:]))
 	for i := range b.Puts {
 		f := frame(s.buffer[at : at+recordOverhead+len(b.Puts[i].Payload)])
-		g.Live.set(f.ordinal())
-		g.index(g.Size+at, f)
+		s.entries = g.add(f.stub(g.Size+at), s.entries)
 		at += len(f)
 	}
-	g.Size, g.Count = g.Size+len(s.buffer), g.Count+len(b.Puts)
+	g.Size += len(s.buffer)
 	s.extend(g.part)
 	return nil
 }
@@ -158,10 +160,20 @@ func (s *files) newID() uint64 {
 	return s.nextID - 1
 }
 
+// finishJournal seals a journal on which nothing has failed.
+func (s *files) finishJournal() {
+	g := s.journal
+	// If the catalog cannot be written, the manifest leaves it out.
+	if catalog := s.catalog(s.entries, g.Size); catalog != nil && disk.Write(g.file, catalog) == nil {
+		g.Catalog, g.Size = g.Size, g.Size+len(catalog)
+	}
+	s.seal()
+}
+
 // seal ends the journal.
 func (s *files) seal() {
 	g := s.journal
-	s.journal, s.stale, s.lastUsed = nil, true, time.Time{}
+	s.journal, s.stale, s.lastUsed, s.entries = nil, true, time.Time{}, s.entries[:0]
 	g.Open, g.sealedAt = false, time.Now()
 	if len(g.slots) == 0 {
 		s.unlisted = append(s.unlisted, g.name())
@@ -257,7 +269,7 @@ func (s *files) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.journal != nil {
-		s.seal()
+		s.finishJournal()
 		if err := s.save(); err != nil {
 			s.Log.Warn("the data folder could not be marked as stopped, so the next start will take this for a crash", "error", err)
 		}

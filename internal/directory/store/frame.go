@@ -14,17 +14,20 @@ import (
 // the CRC-32C of what precedes it.
 //
 //	frame:  mark(8) size(4) kind(1) body sum(4)
-//	record: ordinal(4) position(8) timestamp(8) charge(8) author(32) digest(32) signature(64) payload
+//	record: head signature(64) payload
+//	head:   ordinal(4) position(8) timestamp(8) charge(8) author(32) digest(32)
 //
 // The size is the whole frame's. A record's ordinal counts the records before it
 // in its segment, so that it is still known when one of them is lost.
 const (
-	recordFrame = 'r'
-	commitFrame = 'c'
+	recordFrame  = 'r'
+	commitFrame  = 'c'
+	catalogFrame = 'k'
 
 	bodyAt         = 8 + 4 + 1
 	sumSize        = 4
-	recordOverhead = bodyAt + 156 + sumSize
+	headSize       = 92
+	recordOverhead = bodyAt + headSize + 64 + sumSize
 )
 
 var (
@@ -78,11 +81,9 @@ func (f frame) sound() bool {
 	return ok && len(f) >= bodyAt+sumSize
 }
 
-func (f frame) isRecord() bool { return f[bodyAt-1] == recordFrame }
+func (f frame) is(kind byte) bool { return f[bodyAt-1] == kind }
 
 func (f frame) body() []byte { return f[bodyAt : len(f)-sumSize : len(f)-sumSize] }
-
-func (f frame) ordinal() uint32 { return be.Uint32(f.body()) }
 
 // renumber gives a record another ordinal, in place.
 func (f frame) renumber(ordinal int) {
@@ -90,18 +91,28 @@ func (f frame) renumber(ordinal int) {
 	finish(f[:len(f)-sumSize], 0)
 }
 
-func (f frame) header() Header {
-	b := f.body()
+// A stub is where a record's frame is in its segment, and the record's head.
+type stub struct {
+	offset, size int
+	head         []byte
+}
+
+func (f frame) stub(offset int) stub { return stub{offset, len(f), f.body()[:headSize]} }
+
+func (s stub) ordinal() uint32 { return be.Uint32(s.head) }
+
+func (s stub) header() Header {
+	b := s.head
 	return Header{
 		Position: be.Uint64(b[4:]), Timestamp: int64(be.Uint64(b[12:])), Charge: be.Uint64(b[20:]),
-		Author: wire.PublicKey(b[28:]), Digest: wire.Digest(b[60:]), Size: len(f) - recordOverhead,
+		Author: wire.PublicKey(b[28:]), Digest: wire.Digest(b[60:]), Size: s.size - recordOverhead,
 	}
 }
 
 // record shares f's memory.
 func (f frame) record() wire.Record {
 	b := f.body()
-	return wire.Record{Author: wire.PublicKey(b[28:]), Timestamp: int64(be.Uint64(b[12:])), Signature: [64]byte(b[92:]), Payload: b[156:]}
+	return wire.Record{Author: wire.PublicKey(b[28:]), Timestamp: int64(be.Uint64(b[12:])), Signature: [64]byte(b[headSize:]), Payload: b[headSize+64:]}
 }
 
 // frames gives the sound frames of data from an offset on, each with its own.

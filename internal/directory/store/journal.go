@@ -83,7 +83,7 @@ func (m *mark) replay(l *listing, data []byte) replay {
 			holes = append(holes, hole{at, offset})
 		}
 		at = offset + len(f)
-		if !f.isRecord() {
+		if f.is(commitFrame) {
 			commits = append(commits, f.commit())
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,8 @@ import (
 	"time"
 )
 
-// Load implements [Reader]. It changes no file. It reads every segment whole, a
-// few at a time, so it finds all damage, even to records that nobody asks for.
+// Load implements [Reader]. It changes no file. Damage that a catalog lets it
+// pass over is found by a read, or else by Reclaim.
 func (s *files) Load(each func(Header)) (Contents, error) {
 	contents, err := s.load(each)
 	return contents, advise(err)
@@ -131,68 +132,81 @@ func (s *files) loadAll(listings []listing, deleted map[uint64]bool) iter.Seq[lo
 	}
 }
 
-func (s *files) loadSegment(listed listing, deleted map[uint64]bool, space *[]byte) (l loaded) {
+func (s *files) loadSegment(listed listing, deleted map[uint64]bool, space *[]byte) loaded {
 	g := &segment{listing: listed, sealedAt: time.Now()}
-	l.segment = g
-	data, what, err := s.readSegment(g, space)
-	frames := s.mark.frames(data, 0)
-	if g.Table && what == "" && err == nil {
-		frames, err = tableFrames(data)
-	}
+	stubs, damage, err := s.openSegment(g, space)
 	if err != nil {
-		l.err = err
-		return l
+		return loaded{segment: g, err: err}
 	}
-
-	expected, covered := g.Live.count(), 0
-	var found bitmap
-	g.slots, l.headers = make([]slot, 0, g.Count), make([]Header, 0, expected)
-	for offset, f := range frames {
-		covered += len(f)
-		if !f.isRecord() {
-			continue
-		}
-		if h := f.header(); g.Live.has(f.ordinal()) {
-			expected--
-			if deleted[h.Position] {
-				g.Live.clear(f.ordinal())
-			} else {
-				found.set(f.ordinal())
+	missing := g.Live.count()
+	l := loaded{segment: g, headers: make([]Header, 0, missing)}
+	g.slots = make([]slot, 0, g.Count)
+	live := g.Live
+	g.Live = make(bitmap, len(live))
+	for r := range stubs {
+		if live.has(r.ordinal()) {
+			missing--
+			if h := r.header(); !deleted[h.Position] {
+				g.Live.set(r.ordinal())
 				l.headers = append(l.headers, h)
 			}
 		}
-		g.index(offset, f)
+		g.index(r)
 	}
-	if what == "" && !g.Table && covered < g.Size {
-		what = fmt.Sprintf("%d bytes fail their checksums", g.Size-covered)
-	}
-	if what != "" || expected > 0 {
-		g.Live, g.urgent = found, 1
-		l.damage = Damage{File: g.name(), What: what, Records: expected}
+	if damage != "" || missing > 0 {
+		g.urgent, l.damage = 1, Damage{File: g.name(), What: damage, Records: missing}
 	}
 	return l
 }
 
-// readSegment opens g's file and returns its data, and what is wrong with the
-// file as a whole, if anything.
-func (s *files) readSegment(g *segment, space *[]byte) (data []byte, damage string, err error) {
+// openSegment opens g's file. It returns its sound records, and what is wrong
+// with it, if anything.
+func (s *files) openSegment(g *segment, space *[]byte) (stubs iter.Seq[stub], damage string, err error) {
 	file, err := s.folder.Open(g.name())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, "it is missing", nil
+		return slices.Values([]stub{}), "it is missing", nil
 	} else if err != nil {
 		return nil, "", err
 	}
 	g.file = file
+	if !s.thorough {
+		stubs, err = readCatalog(g, space)
+	}
+	if stubs != nil || err != nil {
+		g.unverified = true
+		return stubs, "", err
+	}
+	return s.readWhole(g, space)
+}
+
+// readWhole is openSegment for a file that is open, and checks every byte.
+func (s *files) readWhole(g *segment, space *[]byte) (stubs iter.Seq[stub], damage string, err error) {
 	*space = slices.Grow((*space)[:0], g.Size)
-	n, err := file.ReadAt((*space)[:g.Size], 0)
-	data = (*space)[:n]
+	n, err := g.file.ReadAt((*space)[:g.Size], 0)
+	data := (*space)[:n]
+	frames := s.mark.frames(data, 0)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, "", err
 	case n < g.Size:
-		return data, fmt.Sprintf("it has only %d of its %d bytes", n, g.Size), nil
+		damage = fmt.Sprintf("it has only %d of its %d bytes", n, g.Size)
 	case g.Table && checksum(data) != g.Sum:
-		return data, "it fails its checksum", nil
+		damage = "it fails its checksum"
+	case g.Table:
+		if frames, err = tableFrames(data[:cmp.Or(g.Catalog, g.Size)]); err != nil {
+			return nil, "", err
+		}
 	}
-	return data, "", nil
+	var records []stub
+	covered := 0
+	for offset, f := range frames {
+		covered += len(f)
+		if f.is(recordFrame) {
+			records = append(records, f.stub(offset))
+		}
+	}
+	if damage == "" && !g.Table && covered < g.Size {
+		damage = fmt.Sprintf("%d bytes fail their checksums", g.Size-covered)
+	}
+	return slices.Values(records), damage, nil
 }

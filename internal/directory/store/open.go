@@ -84,7 +84,7 @@ func newFiles(folder disk.Folder, o Options) *files {
 }
 
 // Inspect opens the store in dir, of any released format, without changing
-// anything. If there is none, the error is [fs.ErrNotExist].
+// anything. Its Load reads every byte. If there is none, the error is [fs.ErrNotExist].
 func Inspect(dir string, log *slog.Logger) (Reader, error) {
 	version, err := parseFormat(os.ReadFile(filepath.Join(dir, formatFile)))
 	if err != nil {
@@ -98,7 +98,9 @@ func Inspect(dir string, log *slog.Logger) (Reader, error) {
 	} else if version == 1 {
 		return &format1{dir: filepath.Join(dir, format1Folder), lock: folder}, nil
 	}
-	return newFiles(folder, Defaults(log)), nil
+	s := newFiles(folder, Defaults(log))
+	s.thorough = true
+	return s, nil
 }
 
 type noStore struct{}
@@ -185,7 +187,7 @@ func convert(folder disk.Folder, old string, o Options) error {
 		return to.Commit(Batch{Puts: puts})
 	})
 	if to.journal != nil {
-		to.seal()
+		to.finishJournal()
 	}
 	if err == nil {
 		to.meta, to.damage, to.stale = contents.Meta, contents.Damage, true

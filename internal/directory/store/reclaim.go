@@ -9,7 +9,8 @@ import (
 )
 
 // Reclaim implements [Store]. A step removes the segments that have no live
-// record, unread, or else replaces a few neighbours by one checkpoint.
+// record, unread; or else replaces a few neighbours by one checkpoint; or else
+// verifies one that the start did not read.
 func (s *files) Reclaim() (worked bool, err error) {
 	s.closeRetired()
 	if s.unsure.Load() != nil { // The first commit comes first.
@@ -28,7 +29,9 @@ func (s *files) Reclaim() (worked bool, err error) {
 		err = s.removeLitter()
 	}
 	s.mu.Unlock()
-	if run == nil {
+	if run == nil && err == nil && !worked {
+		return s.verifyOne()
+	} else if run == nil {
 		return worked, err
 	}
 
@@ -47,7 +50,7 @@ func (s *files) tendJournal() error {
 	switch {
 	case g == nil:
 	case g.urgent > 0, quiet && g.garbage() > max(g.liveBytes, s.SegmentBytes/4):
-		s.seal()
+		s.finishJournal()
 	case quiet:
 		s.lastUsed = time.Time{}
 		return s.append(Batch{})
@@ -142,11 +145,39 @@ func (s *files) neediest(short bool) int {
 	return small
 }
 
+// verifyOne reads a segment that the start did not, so that damage comes to light
+// though nobody asks for its records. The rewrite that follows names them.
+func (s *files) verifyOne() (worked bool, err error) {
+	s.mu.Lock()
+	i := slices.IndexFunc(s.sealed, func(g *segment) bool { return g.unverified && time.Since(g.failedAt) >= s.Settle })
+	if i < 0 {
+		s.mu.Unlock()
+		s.verifying = nil
+		return false, nil
+	}
+	g := s.sealed[i]
+	s.mu.Unlock()
+
+	_, damage, err := s.readWhole(g, &s.verifying) // What it reads of g never changes.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		g.failedAt = time.Now()
+		return false, err
+	}
+	g.unverified = false
+	if damage != "" {
+		s.Log.Error("a file of the data folder is damaged", "file", g.name(), "how", damage)
+		g.urgent++
+	}
+	return true, nil
+}
+
 // rewrite replaces sealed neighbours by a checkpoint of their live records, and
 // returns the positions of those that were damaged. Commits go on meanwhile.
 func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
 	s.mu.Lock()
-	made := &segment{listing: listing{ID: s.newID()}}
+	made := &segment{listing: listing{ID: s.newID(), Table: true}}
 	sources, size := make([]source, len(run)), 0
 	for i, g := range run {
 		sources[i], size = source{segment: g, urgentThen: g.urgent}, size+g.liveBytes
@@ -160,7 +191,7 @@ func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
 
 	data, damaged, err := buildTable(sources, size)
 	if data != nil {
-		err = writeTable(s.folder, made, data)
+		err = s.writeTable(made, data)
 	}
 
 	s.mu.Lock()

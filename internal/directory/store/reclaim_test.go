@@ -93,7 +93,7 @@ func (s *subject) withinBounds() {
 	s.t.Helper()
 	live, size, segments := 0, 0, 0
 	for _, p := range s.held {
-		live += recordOverhead + p.Size + 32 // and badger's share
+		live += recordOverhead + p.Size + 32 // with badger's share
 	}
 	for name, data := range s.disk.Files() {
 		if _, ok := segmentID(name); ok {
@@ -140,7 +140,7 @@ type pausing struct {
 }
 
 func (p pausing) Create(name string) (disk.File, error) {
-	if strings.HasSuffix(name, ".sst") {
+	if strings.HasSuffix(name, ".checkpoint") {
 		p.pause()
 	}
 	return p.Folder.Create(name)

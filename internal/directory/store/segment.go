@@ -16,18 +16,19 @@ import (
 
 // A listing is what the manifest says of a segment.
 type listing struct {
-	ID    uint64 `cbor:"id"`
-	Table bool   `cbor:"table"` // a checkpoint, and not a journal
-	Size  int    `cbor:"size"`  // what a journal has beyond this is void, unless it is Open
-	Open  bool   `cbor:"open"`  // commits may follow Size
-	Sum   uint32 `cbor:"sum"`   // of the whole of a checkpoint
-	Count int    `cbor:"count"` // of its records, live or not
-	Live  bitmap `cbor:"live"`  // by ordinal
+	ID      uint64 `cbor:"id"`
+	Table   bool   `cbor:"table"`   // a checkpoint, and not a journal
+	Size    int    `cbor:"size"`    // what a journal has beyond this is void, unless it is Open
+	Open    bool   `cbor:"open"`    // commits may follow Size
+	Catalog int    `cbor:"catalog"` // the offset of one, or 0
+	Sum     uint32 `cbor:"sum"`     // of the whole of a checkpoint
+	Count   int    `cbor:"count"`   // of its records, live or not
+	Live    bitmap `cbor:"live"`    // by ordinal
 }
 
 func (l *listing) name() string {
 	if l.Table {
-		return fmt.Sprintf("%08d.sst", l.ID)
+		return fmt.Sprintf("%08d.checkpoint", l.ID)
 	}
 	return fmt.Sprintf("%08d.journal", l.ID)
 }
@@ -36,7 +37,7 @@ func (l *listing) name() string {
 func segmentID(name string) (uint64, bool) {
 	number, kind, _ := strings.Cut(name, ".")
 	id, err := strconv.ParseUint(number, 10, 63)
-	return id, err == nil && (kind == "sst" || kind == "journal")
+	return id, err == nil && (kind == "checkpoint" || kind == "journal")
 }
 
 type bitmap []byte
@@ -97,21 +98,29 @@ type segment struct {
 	part
 	liveBytes, deadBytes int // of its records' frames
 
-	urgent   int       // reasons so far to rewrite it at once: scrubs and damage
-	sealedAt time.Time // of a journal
-	failedAt time.Time // when a rewrite last could not read it
+	unverified bool      // The start read only its catalog.
+	urgent     int       // reasons so far to rewrite it at once: scrubs and damage
+	sealedAt   time.Time // of a journal
+	failedAt   time.Time // when a rewrite last could not read it
 }
 
 // index adds the slot of a record, which Live already has or lacks.
-func (g *segment) index(offset int, f frame) {
-	h := f.header()
-	s := slot{h.Position, uint32(offset), uint32(len(f)), f.ordinal(), tag(h.Author)}
-	g.slots = append(g.slots, s)
-	if g.Live.has(s.ordinal) {
-		g.liveBytes += len(f)
+func (g *segment) index(r stub) {
+	h := r.header()
+	g.slots = append(g.slots, slot{h.Position, uint32(r.offset), uint32(r.size), r.ordinal(), tag(h.Author)})
+	if g.Live.has(r.ordinal()) {
+		g.liveBytes += r.size
 	} else {
-		g.deadBytes += len(f)
+		g.deadBytes += r.size
 	}
+}
+
+// add indexes a new, live record, and appends its entry to those of a catalog.
+func (g *segment) add(r stub, entries []byte) []byte {
+	g.Live.set(r.ordinal())
+	g.index(r)
+	g.Count++
+	return r.appendTo(entries)
 }
 
 // kill marks a record as deleted, if it was not.

@@ -125,7 +125,7 @@ func (p place) end() int { return int(p.offset + p.size) }
 
 // holds reports whether f, which was read from p, is the record that it should be.
 func (p place) holds(f frame) bool {
-	return f.sound() && f.isRecord() && be.Uint64(f.body()[4:]) == p.position
+	return f.sound() && f.is(recordFrame) && be.Uint64(f.body()[4:]) == p.position
 }
 
 // adjoins reports whether p and the next are best read with one call.
