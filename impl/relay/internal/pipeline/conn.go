@@ -197,7 +197,7 @@ func (c *Conn) Publish(record wire.Record, fault error, answer func(wire.Result)
 		c.Then(func() error { return answer(result) })
 		return
 	}
-	if n := len(record.Payload); int64(n) <= c.Directory.Settings().MaxEntryBytes && c.messageBytes > n+1024 {
+	if n := len(record.Payload); int64(n) <= c.Directory.Settings().MaxEntryBytes && c.messageBytes > n+n/8+1024 { // The allocator rounds up by an eighth.
 		record.Payload = bytes.Clone(record.Payload) // so as not to hold on to the rest of the message
 	}
 	pending := c.Directory.Submit(c.Context, c.Visit.Client, record)
