@@ -36,19 +36,21 @@ func (h *horizon) advance(now int64) int64 {
 	at := time.Now()
 	expected := h.time + int64(at.Sub(h.at)/time.Second)
 	ahead := now - expected
-	switch {
-	case h.patience == 0 || ahead <= driftSeconds:
-		if h.announced {
-			h.log.Info("the clock was put right")
+	if h.announced && ahead < h.jump-driftSeconds {
+		h.announced = false
+		h.log.Info("the clock was put right")
+	}
+	if h.patience > 0 && ahead > driftSeconds {
+		if h.jump == 0 || ahead > h.jump+driftSeconds {
+			h.since = at
+			h.announce("the clock jumped ahead", ahead)
 		}
-	case ahead > h.jump+driftSeconds || h.jump == 0:
-		h.since = at
-		h.announce("the clock jumped ahead", ahead)
-		fallthrough
-	case at.Sub(h.since) < h.patience:
 		h.jump = ahead
-		return expected
-	case h.announced:
+		if at.Sub(h.since) < h.patience {
+			return expected
+		}
+	}
+	if h.announced {
 		h.log.Info("the clock's time has lasted, and expired records are deleted by it again")
 	}
 	h.time, h.at, h.jump, h.announced = now, at, 0, false

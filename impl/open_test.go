@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -55,19 +57,39 @@ var fixtureRecords = []wire.Record{record(1, now-2, 5), record(1, now-1, 0), rec
 
 var writeFixture = flag.String("write-fixture", "", "write a store of today's format to this new folder, for testdata")
 
+// makeFixture leaves what a kill would: a checkpoint with a catalog, and an open
+// journal that deletes from it.
+func makeFixture(t *testing.T, to string) {
+	dir := t.TempDir()
+	d := mustOpen(t, dir)
+	_, err := d.Replicate(t.Context(), fixtureRecords[:3]...)
+	check(t, errors.Join(err, d.Close()))
+
+	folder, err := disk.Claim(dir)
+	check(t, err)
+	s, err := store.OpenFolder(folder, "", store.Options{SegmentBytes: 4096})
+	check(t, err)
+	_, err = s.Load(func(store.Header) {})
+	for worked := true; worked && err == nil; {
+		worked, err = s.Reclaim()
+	}
+	check(t, errors.Join(err, s.Close()))
+
+	d = mustOpen(t, dir)
+	_, err = d.Replicate(t.Context(), fixtureRecords[3])
+	check(t, err)
+	page, err := d.List(t.Context(), wire.Query{Limit: 1})
+	check(t, errors.Join(err, d.Bookmark("peer").Save(t.Context(), "abc.1"), os.CopyFS(to, os.DirFS(dir)),
+		os.WriteFile(filepath.Join(to, "cursor.txt"), []byte(page.Cursor), 0o600), os.Remove(filepath.Join(to, "LOCK"))))
+}
+
 // TestReleasedFormats opens a store of each released format. Never write a
 // fixture again: a new format gets a new one.
 func TestReleasedFormats(t *testing.T) {
-	if dir := *writeFixture; dir != "" {
-		d := mustOpen(t, dir)
-		_, err := d.Replicate(t.Context(), fixtureRecords...)
-		check(t, err)
-		page, err := d.List(t.Context(), wire.Query{Limit: 1})
-		check(t, errors.Join(err, d.Bookmark("peer").Save(t.Context(), "abc.1"), d.Close(),
-			os.WriteFile(filepath.Join(dir, "cursor.txt"), []byte(page.Cursor), 0o600),
-			os.Remove(filepath.Join(dir, "LOCK"))))
+	if *writeFixture != "" {
+		makeFixture(t, *writeFixture)
 	}
-	for _, fixture := range []string{"store-v1"} {
+	for _, fixture := range []string{"store-v1", "store-v2"} {
 		dir := t.TempDir()
 		check(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", fixture))))
 		cursor, err := os.ReadFile(filepath.Join(dir, "cursor.txt"))
@@ -82,8 +104,8 @@ func TestReleasedFormats(t *testing.T) {
 				t.Errorf("%s, from cursor %q: %v\n%s", fixture, cursor, err, diff)
 			}
 		}
-		if got := d.Bookmark("peer").Cursor; got != "abc.1" {
-			t.Errorf("%s: the peer's cursor is %q", fixture, got)
+		if got := d.Bookmark("peer").Cursor; got != "abc.1" || d.Stats().Damaged > 0 {
+			t.Errorf("%s: the peer's cursor is %q, and the damage %d", fixture, got, d.Stats().Damaged)
 		}
 	}
 }
