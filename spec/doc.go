@@ -1,5 +1,4 @@
-// Package spec holds the machine-checked form of SPEC.md: Promela models, SMT
-// proofs and the CDDL of the wire format. It has no API. Its tests run Spin and
-// Z3 on the models, and on a broken twin of each property, as
-// docs/formal-models.md describes.
+// Package spec holds the machine-checked form of SPEC.md: definitions and proofs
+// in Lean, Promela models, and the CDDL of the wire format. It has no API. Its
+// tests run Lean and Spin, as docs/formal-models.md describes.
 package spec

@@ -51,15 +51,16 @@ func rules(t *testing.T, text string) map[string]bool {
 	return mandatory
 }
 
-// citations returns where the checks name each id: tests, Promela, SMT and vectors.
+// citations returns where the checks name each id: tests, Promela, theorems and vectors.
 func citations(t *testing.T) map[string]string {
 	cited := map[string]string{}
 	err := filepath.WalkDir("..", func(path string, e fs.DirEntry, err error) error {
-		if err != nil || e.Name() == "node_modules" || e.Name() == ".git" && e.IsDir() {
+		if err != nil || e.Name() == "node_modules" || e.Name() == ".lake" || e.Name() == ".git" && e.IsDir() {
 			return filepath.SkipDir
 		}
 		ext, slashed := filepath.Ext(path), filepath.ToSlash(path)
-		isCheck := strings.HasSuffix(path, "_test.go") || ext == ".pml" || ext == ".smt2" || ext == ".txtar" ||
+		isCheck := strings.HasSuffix(path, "_test.go") || ext == ".pml" || ext == ".txtar" ||
+			strings.HasPrefix(slashed, "../spec/lean/Guarantees/") ||
 			ext == ".json" && strings.HasPrefix(slashed, "../vectors/") || strings.HasPrefix(slashed, "../harness/internal/dacsworld/") && ext == ".go"
 		// Naming a deliberate bug checks nothing.
 		if !isCheck || e.Name() == "rules_test.go" || strings.Contains(slashed, "mutant") {
