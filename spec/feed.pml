@@ -10,7 +10,7 @@
  * The last is needed because a page skips the records that later writes replaced,
  * and a restore brings those back. EPOCH_AND_POSITION shows that.
  *
- * Each step prints a line of JSON, so that harness/ can replay the counterexamples.
+ * TestTraceRestore in harness/ plays the counterexamples on the implementation.
  */
 #include "properties.pml"
 

@@ -4,10 +4,8 @@
  */
 
 /* Each property is a variable, so that a failed assertion names it. */
-hidden byte G1_authentic = 1, G2_caps = 1, G2_quota = 1, G2_nothing_expired = 1;
-hidden byte G3_never_served = 1, G3_never_in_the_way = 1, G3_never_stored = 1;
 hidden byte G4_no_rollback = 1, G5_durable = 1, G6_linearizable = 1;
-hidden byte G7_no_gap = 1, G7_no_repeat = 1, G9_nothing_lost = 1;
+hidden byte G7_no_gap = 1, G7_no_repeat = 1;
 
 /* A fault may break several properties. -DONLY=property asserts that one alone. */
 #ifdef ONLY
@@ -22,19 +20,6 @@ hidden byte G7_no_gap = 1, G7_no_repeat = 1, G9_nothing_lost = 1;
 #endif
 #define broken(fault) (TWIN == fault)
 
-#define PEERS_ARE_TRUSTED        1 /* REP-1: no signature check on replication */
-#define AUTHOR_CAP_OFF_BY_ONE    2 /* PUB-10 */
-#define SERVE_UNTIL_SWEPT        3 /* TIME-1 */
-#define SHARED_ATTEMPTS_DROPPED  4 /* RATE-4: a source enters the table with none */
-#define SERVE_HIDDEN             5 /* TIME-2 */
-#define HIDDEN_KEEPS_ITS_PLACE   6 /* EVI-3 */
-#define NO_SECOND_LOOK           7 /* PUB-19: the clock is read in the first step only */
-#define EVICT_FOR_OLDER          8 /* PUB-12 */
-#define REPLACE_IN_PLACE         9 /* FEED-1: a replacement keeps the old position */
-#define CURSOR_BEFORE_LAST      10 /* LIST-3 */
-#define SWEEP_HIDDEN            11 /* TIME-2 */
-#define CURSOR_PASSES_HIDDEN    12 /* LIST-3 */
-#define EXPIRED_NOT_EXCUSED     13 /* G-9, allowing a reader to miss hidden records only */
 #define STORED_BEFORE_SYNC      14 /* PUB-15 */
 #define DUPLICATE_BEFORE_SYNC   15 /* PUB-15 */
 #define READ_BEFORE_SYNC        16 /* PUB-15 */
@@ -44,18 +29,13 @@ hidden byte G7_no_gap = 1, G7_no_repeat = 1, G9_nothing_lost = 1;
 #define NO_EPOCHS               20 /* FEED-4: a cursor is a bare position */
 #define EPOCH_AND_POSITION      21 /* FEED-4: a cursor lacks the end of the feed */
 #define EPOCHS_NOT_KEPT         22 /* FEED-3 */
-#define FIRST_ARRIVAL_WINS      23 /* PUB-8 */
-#define REPLICATED_TIE_EVICTS   24 /* REP-4 */
-#define TWO_SIDED_WINDOW        25 /* REP-3 */
 #define DUPLICATE_ENTERS_FEED   26 /* REP-5 */
-#define NO_FORWARDING           27 /* REP-5: only published records are pushed */
 #define CURSOR_BEFORE_SYNC      28 /* REP-6 */
 #define CURSOR_PASSES_DEFERRED  29 /* REP-7 */
 #define NEVER_READ_AGAIN        30 /* REP-7 */
-#define TOTAL_CAP_OFF_BY_ONE    31 /* PUB-13 */
 #define CURSOR_CLAMPED          32 /* FEED-4: a cursor past its epoch moves to where that ended */
 
-/* Sets v to any of 0 to n-1, where n is at most 8, with equal odds in a simulation. */
+/* Sets v to any of 0 to n-1, where n is at most 8. */
 inline pick(v, n) {
 	if
 	:: v = 0

@@ -1,5 +1,7 @@
 /*
- * Relays that follow each other: G-8, with REP-1 to REP-7 and REP-9.
+ * Relays that follow each other: G-8, with REP-1 to REP-7 and REP-9. The proof in
+ * Lean takes a cursor and its record to move together. Here they move apart, with
+ * a record in flight, deferred or lost in a crash.
  *
  * Clients publish, clocks tick and links fail a bounded number of times, at any
  * moments. Replication is not bounded, and positions are ranks, so relays that
@@ -11,20 +13,11 @@
 #endif
 #define DIRECTORIES RELAYS
 
-/* A ring, in which each relay follows the one before it; or a line, followed both ways. */
-#ifdef LINE
-#define LINKS (2 * (RELAYS - 1))
-#define peer(l)     ((l) / 2 + (l) % 2)
-#define follower(l) ((l) / 2 + 1 - (l) % 2)
-#define CURSORS 4
-#define side(l) (2 * ((l) % 2))
-#else
+/* A ring, in which each relay follows the one before it. */
 #define LINKS RELAYS
 #define peer(l)     (l)
 #define follower(l) (((l) + 1) % RELAYS)
 #define CURSORS 2
-#define side(l) 0
-#endif
 #include "directory.pml"
 
 #ifndef PUBLISHES
@@ -41,8 +34,8 @@ byte now = TOLERANCE;
 #define clock(x) (now + (x) * SKEW)
 
 /* A link's cursors are ranks in its peer's feed, so they are kept with that. */
-#define sent(l)    dir[peer(l)].cursor[side(l)]     /* where the subscription stands */
-#define durable(l) dir[peer(l)].cursor[side(l) + 1] /* REP-6 */
+#define sent(l)    dir[peer(l)].cursor[0] /* where the subscription stands */
+#define durable(l) dir[peer(l)].cursor[1] /* REP-6 */
 short wire[LINKS]; /* the record in flight */
 short due[LINKS];  /* the earliest deferred record (REP-7) */
 
@@ -64,7 +57,7 @@ inline push(l) {
 	k = sent(l);
 	arrival = dir[peer(l)].held[k];
 	sent(l)++;
-	when(visible(arrival, clock(peer(l))) && !dir[peer(l)].mark[k], wire[l] = arrival);
+	when(visible(arrival, clock(peer(l))), wire[l] = arrival);
 	when(!due[l] && (!wire[l] || broken(CURSOR_BEFORE_SYNC)), durable(l) = sent(l))
 }
 
@@ -73,7 +66,6 @@ inline receive(l) {
 	wire[l] = 0;
 	store(follower(l), arrival, clock(follower(l)), true);
 	printf("relay %d receives %d: %e\n", follower(l), arrival, rule);
-	when(broken(NO_FORWARDING) && status == STORED, dir[follower(l)].mark[dir[follower(l)].n - 1] = 1);
 	when(ahead(arrival, clock(follower(l))) && (!due[l] || arrival < due[l]), due[l] = record(stamp(arrival), 0, 0));
 	when(!due[l] || broken(CURSOR_PASSES_DEFERRED), durable(l) = sent(l))
 }

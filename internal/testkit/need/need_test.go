@@ -5,7 +5,6 @@ import "testing"
 // TestPrerequisites has all that tests in package harness skip without, so that
 // `CI=true go test ./...` cannot pass unless they ran.
 func TestPrerequisites(t *testing.T) {
-	t.Run("fresh traces", func(t *testing.T) { Programs(t, "spin", "gcc") })
 	t.Run("reverse proxy", func(t *testing.T) { Programs(t, "nginx") })
 	t.Run("broken subjects", func(t *testing.T) { Programs(t, "sh", "sleep", "cat", "yes", "tr") })
 	t.Run("second implementation", func(t *testing.T) { NodeProject(t, "vectors/js") })

@@ -1,9 +1,8 @@
 // Package spin runs the Spin model checker from tests.
 //
 // Describe a run with a [Model], then call [Model.Holds] for a model that
-// should be right, [Model.Refutes] for its broken twin, or [Model.Simulate] to
-// draw one behaviour. Each needs spin and gcc, and skips or fails as package
-// need describes when they are absent.
+// should be right, or [Model.Refutes] for its broken twin. Each needs spin and
+// gcc, and skips or fails as package need describes when they are absent.
 //
 // Spin's verifier exits with 0 whatever it finds, and reports no errors when it
 // gives up early. So a search passes here only if it reports no errors and was
@@ -78,20 +77,6 @@ func (m Model) Refutes(t testing.TB, property string) string {
 		t.Fatalf("%s should violate %s, but violates %s:\n%s", m, property, result.Violation, tail(m.counterexample(dir)))
 	}
 	return m.counterexample(dir)
-}
-
-// Simulate runs m once, making its choices at random from seed, and returns
-// what it prints. The model has to end by itself.
-func (m Model) Simulate(t testing.TB, seed int) string {
-	t.Helper()
-	out, err := m.spin(m.stage(t), "-T", "-n"+strconv.Itoa(seed))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if strings.Contains(out, "Error") {
-		t.Fatalf("%s, seed %d:\n%s", m, seed, tail(out))
-	}
-	return out
 }
 
 func (m Model) String() string {
