@@ -14,7 +14,8 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-func TestFIL2TheAuthorsParameter(t *testing.T) {
+// FIL-2.
+func TestTheAuthorsParameter(t *testing.T) {
 	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
 	_, err := d.Replicate(t.Context(), rig.SignedMany(3, func(i int) wire.Record { return rig.Signed(i, rig.T0, fmt.Sprint(i)) })...)
 	rig.NoError(t, err)
