@@ -4,7 +4,7 @@ unleash:
   timeout-coefficient: 20
   exclude-files:
     - /
-    - ^(bookmark|clock|directory|lobby|publish|recent|start|stats|subscribe|sweep|view|writer)\.go$
+    - ^(batch|bookmark|clock|directory|horizon|lobby|publish|recent|start|stats|subscribe|sweep|trim|view|writer)\.go$
 mutants:
   invert-logical:
     enabled: true

@@ -57,7 +57,7 @@ func report(b *testing.B, pairs ...any) {
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
-// atCap returns a directory on badger, as a relay runs it, that is full of
+// atCap returns a directory on disk, as a relay runs it, that is full of
 // records which any newcomer evicts.
 func atCap(b *testing.B, held, size int, opts ...impl.Option) *impl.Directory {
 	s, dir, clock := rig.Unlimited(), filled(b, held, size), rig.NewClock()

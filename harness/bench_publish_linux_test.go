@@ -5,6 +5,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -18,6 +19,8 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -63,7 +66,7 @@ func cpuTime() time.Duration {
 
 // settle waits until background work ends, and returns its CPU time for each core.
 func settle() time.Duration {
-	const step = 100 * time.Millisecond // Badger looks for a compaction twice in it.
+	const step = 100 * time.Millisecond
 	began := cpuTime()
 	for last := began; ; {
 		time.Sleep(step)
@@ -136,14 +139,15 @@ func BenchmarkPublish(b *testing.B) {
 }
 
 // BenchmarkPublishHeld gives a directory of 10,000 and a larger one turn about.
-// Neither reclaims, which a directory of short records does only while it is idle.
+// A journal becomes a checkpoint some seconds after its turn, so the larger makes
+// its own at once, to be charged for them. Records leave the smaller before that.
 func BenchmarkPublishHeld(b *testing.B) {
 	const turns, each = 12, 30_000
 	for _, c := range []struct{ held, distinct int }{{100_000, 4 * each}, {1_000_000, turns * each}} {
 		b.Run(fmt.Sprint(c.held), func(b *testing.B) {
 			records := offers(c.distinct, 256)
-			small, large := atCap(b, 10_000, 256, tuning.ManualSweep), atCap(b, c.held, 256, tuning.ManualSweep)
-			time.Sleep(time.Second) // Badger's compactors start within it.
+			small, large := atCap(b, 10_000, 256), atCap(b, c.held, 256, promptCheckpoints)
+			time.Sleep(2 * time.Second) // The journals that filled it become checkpoints.
 			settle()
 			var base, r race
 			for i := range turns {
@@ -153,6 +157,18 @@ func BenchmarkPublishHeld(b *testing.B) {
 			r.report(b, large)
 			report(b, "%-of-rate-at-10000", 100*r.rate()/base.rate())
 		})
+	}
+}
+
+func promptCheckpoints(o *tuning.Options) {
+	o.OpenStore = func(dir string, log *slog.Logger) (store.Store, error) {
+		folder, err := disk.Claim(dir)
+		if err != nil {
+			return nil, err
+		}
+		options := store.Defaults(log)
+		options.Settle = 0
+		return store.OpenFolder(folder, "", options)
 	}
 }
 

@@ -128,7 +128,7 @@ type Tester interface {
 	Cleanup(func())
 }
 
-// OpenFolder opens a directory on badger that sweeps only when told to, and
+// OpenFolder opens a directory on disk that sweeps only when told to, and
 // closes it when the test ends.
 func OpenFolder(t Tester, dir string, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
 	t.Helper()
