@@ -25,7 +25,7 @@ func TestDecisions(t *testing.T) {
 func timestampRange(t *testing.T) {
 	r := rules{wire.DefaultSettings()}
 	for timestamp, malformed := range map[int64]bool{0: true, 1: false, wire.MaxInteger: false, wire.MaxInteger + 1: true} {
-		if got, _ := r.screen(1000, &task{record: wire.Record{Timestamp: timestamp}, screened: newPolicy(wire.Policy{})}); (got.Status == wire.Malformed) != malformed {
+		if got, _ := r.checkForm(&wire.Record{Timestamp: timestamp}); (got.Status == wire.Malformed) != malformed {
 			t.Errorf("REC-1: timestamp %d is %s", timestamp, got.Status)
 		}
 	}

@@ -17,8 +17,7 @@ import (
 type policy struct {
 	wire.Policy
 	pinned, blocked, allowed authorSet
-	sources                  map[netip.Prefix]bool
-	sourceBits               []int // the lengths of those
+	sources                  []netip.Prefix // in order, and none inside another
 	summary                  summary
 }
 
@@ -43,7 +42,7 @@ func clonePolicy(p wire.Policy) wire.Policy {
 }
 
 func newPolicy(given wire.Policy) *policy {
-	p := &policy{Policy: clonePolicy(given), sources: map[netip.Prefix]bool{}}
+	p := &policy{Policy: clonePolicy(given), sources: outermost(given.BlockedSources)}
 	digest := sha256.New()
 	read := func(authors []wire.PublicKey) authorSet {
 		set := make(authorSet, len(authors))
@@ -60,17 +59,30 @@ func newPolicy(given wire.Policy) *policy {
 	if closed := p.AllowedAuthors != nil; closed || len(p.pinned)+len(p.blocked) > 0 {
 		p.summary = summary{fmt.Sprintf("%x %t", digest.Sum(nil), closed), len(p.pinned)}
 	}
+	return p
+}
 
-	for _, prefix := range p.BlockedSources {
-		if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
-			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+// outermost sorts prefixes, and leaves out those that another contains.
+func outermost(prefixes []netip.Prefix) (outer []netip.Prefix) {
+	var all []netip.Prefix
+	for _, p := range prefixes {
+		if p.Addr().Is4In6() && p.Bits() >= 96 {
+			p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
 		}
-		p.sources[prefix.Masked()] = true
-		if !slices.Contains(p.sourceBits, prefix.Bits()) {
-			p.sourceBits = append(p.sourceBits, prefix.Bits())
+		all = append(all, p.Masked())
+	}
+	slices.SortFunc(all, netip.Prefix.Compare)
+	for _, p := range all {
+		if len(outer) == 0 || !outer[len(outer)-1].Overlaps(p) {
+			outer = append(outer, p)
 		}
 	}
-	return p
+	return outer
+}
+
+func (p *policy) blocksSource(a netip.Addr) bool {
+	i, found := slices.BinarySearchFunc(p.sources, a, func(p netip.Prefix, a netip.Addr) int { return p.Addr().Compare(a) })
+	return found || i > 0 && p.sources[i-1].Contains(a)
 }
 
 // screen is POL-2.
@@ -80,12 +92,8 @@ func (p *policy) screen(t *task) (refusal wire.Result, ok bool) {
 		return wire.Result{Status: wire.Blocked, Message: "this relay's operator has blocked this author"}, false
 	case p.AllowedAuthors != nil && !p.allowed[author]:
 		return wire.Result{Status: wire.Blocked, Message: "this relay takes records only of the authors whom its operator has listed"}, false
-	}
-	for _, bits := range p.sourceBits {
-		// A length that does not suit the address gives the zero Prefix, which is not listed.
-		if prefix, _ := t.address.Prefix(bits); p.sources[prefix] {
-			return wire.Result{Status: wire.Blocked, Message: "this relay's operator has blocked publishes from this address"}, false
-		}
+	case p.blocksSource(t.address):
+		return wire.Result{Status: wire.Blocked, Message: "this relay's operator has blocked publishes from this address"}, false
 	}
 	return wire.Result{}, true
 }

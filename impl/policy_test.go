@@ -4,10 +4,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
@@ -150,6 +154,26 @@ func TestPOL2BetweenTheStepsOfAPublish(t *testing.T) {
 	if result, _ := r.Publish(t.Context(), "", wire.Record{Timestamp: r.now.Load()}); result.Status != wire.Blocked || r.Stats().Records != 0 {
 		t.Errorf("a record that was blocked on its way is %+v", result)
 	}
+}
+
+func TestPOL2NestedPrefixes(t *testing.T) {
+	address := rapid.Custom(func(t *rapid.T) netip.Addr {
+		b := rapid.ByteRange(0, 15).Draw(t, "last byte")
+		return rapid.SampledFrom([]netip.Addr{netip.AddrFrom4([4]byte{3: b}), netip.AddrFrom16([16]byte{15: b})}).Draw(t, "family")
+	})
+	prefix := rapid.Custom(func(t *rapid.T) netip.Prefix {
+		a := address.Draw(t, "address")
+		return netip.PrefixFrom(a, a.BitLen()-rapid.IntRange(0, 4).Draw(t, "free bits"))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		list := rapid.SliceOfN(prefix, 0, 6).Draw(t, "list")
+		p := newPolicy(wire.Policy{BlockedSources: list})
+		for _, a := range append(rapid.SliceOfN(address, 8, 8).Draw(t, "clients"), netip.Addr{}) {
+			if want := slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(a) }); p.blocksSource(a) != want {
+				t.Fatalf("%v in %v is %t", a, list, want)
+			}
+		}
+	})
 }
 
 func TestPOL7FailedCommitChargesNobody(t *testing.T) {

@@ -88,18 +88,12 @@ func (d *Directory) admit(ctx context.Context, source string, t *task) bool {
 	if !t.replicated {
 		t.source, t.address = source, addressOf(source)
 	}
-	d.limiter.Lock()
-	now := d.clock.now()
-	refusal, ok := d.rules.screen(now, t)
-	var wait int64
-	if ok && !t.replicated {
-		wait = d.limiter.Attempt(now, source)
+	refusal, ok := d.rules.checkForm(&t.record)
+	if ok {
+		refusal, ok = t.screened.screen(t)
 	}
-	d.limiter.Unlock()
-
-	if wait > 0 {
-		ok, refusal = false, wire.Result{Status: wire.RateLimited, RetryAfterSeconds: wait, Message: fmt.Sprintf(
-			"this source has made its %d attempts for a minute; try again in %d s", d.rules.PublishRatePerMinute, wait)}
+	if ok {
+		refusal, ok = d.attempt(source, t)
 	}
 	if !ok {
 		t.record.Payload = nil // It may be long, and its Pending kept for a while.
@@ -108,6 +102,24 @@ func (d *Directory) admit(ctx context.Context, source string, t *task) bool {
 	}
 	t.done = make(chan struct{})
 	return true
+}
+
+// attempt is PUB-4 and PUB-5, at one reading of the clock.
+func (d *Directory) attempt(source string, t *task) (refusal wire.Result, ok bool) {
+	d.limiter.Lock()
+	now := d.clock.now()
+	refusal, ok = d.rules.checkTime(now, t.record.Timestamp, t.replicated)
+	var wait int64
+	if ok && !t.replicated {
+		wait = d.limiter.Attempt(now, source)
+	}
+	d.limiter.Unlock()
+
+	if wait > 0 {
+		return wire.Result{Status: wire.RateLimited, RetryAfterSeconds: wait, Message: fmt.Sprintf(
+			"this source has made its %d attempts for a minute; try again in %d s", d.rules.PublishRatePerMinute, wait)}, false
+	}
+	return refusal, ok
 }
 
 // submit queues t for the verifiers and, to fix its order, for the writer, which

@@ -23,20 +23,21 @@ func (r *rules) visible(now, timestamp int64) bool {
 	return !r.expired(now, timestamp) && !r.ahead(now, timestamp)
 }
 
-// screen is PUB-2 to PUB-4 with POL-2, or REP-3 for a replicated record. The
-// types of wire.Record rule out the rest of PUB-2.
-func (r *rules) screen(now int64, job *task) (refusal wire.Result, ok bool) {
-	record := &job.record
-	blocked, allowed := job.screened.screen(job)
+// checkForm is PUB-2 and PUB-3. The types of wire.Record rule out the rest of PUB-2.
+func (r *rules) checkForm(record *wire.Record) (refusal wire.Result, ok bool) {
 	switch t := record.Timestamp; {
 	case t < 1 || t > wire.MaxInteger:
 		return wire.Result{Status: wire.Malformed, Message: fmt.Sprintf("timestamp must be from 1 to 2^53-1, not %d", t)}, false
 	case int64(len(record.Payload)) > r.MaxEntryBytes:
 		return wire.Result{Status: wire.TooLarge, Message: fmt.Sprintf(
 			"the payload is %d bytes, and this relay takes at most %d", len(record.Payload), r.MaxEntryBytes)}, false
-	case !allowed:
-		return blocked, false
-	case !r.visible(now, t), !job.replicated && now-t >= r.ClockSkewToleranceSeconds:
+	}
+	return wire.Result{}, true
+}
+
+// checkTime is PUB-4, or REP-3 for a replicated record.
+func (r *rules) checkTime(now, t int64, replicated bool) (refusal wire.Result, ok bool) {
+	if !r.visible(now, t) || !replicated && now-t >= r.ClockSkewToleranceSeconds {
 		return r.badTimestamp(now, t), false
 	}
 	return wire.Result{}, true

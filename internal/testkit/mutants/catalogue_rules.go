@@ -87,7 +87,7 @@ func init() {
 		// Replicated records.
 		{"peer-is-trusted", "REP-1", "impl/publish.go", "if d.holds(t) ||", "if t.replicated || d.holds(t) ||", vectors},
 		{"peer-is-rate-limited", "REP-2", "impl/publish.go", "if ok && !t.replicated {", "if ok {", vectors},
-		{"peer-has-the-window", "REP-3", "impl/rules.go", "!job.replicated && now-t", "now-t", vectors},
+		{"peer-has-the-window", "REP-3", "impl/rules.go", "!replicated && now-t", "now-t", vectors},
 		{"replicated-tie-evicts", "REP-4", "impl/rules.go", "&& !t.replicated:", ":", vectors},
 		{
 			"replicated-not-in-feed", "REP-5", "impl/writer.go",
