@@ -71,9 +71,10 @@ func retries(t *trial) {
 			delays = append(delays, dials[i+1].Sub(dials[i]))
 		}
 	}
-	if slices.Sort(delays); len(delays) >= 9 {
-		if low, high := delays[len(delays)/5], delays[len(delays)*4/5]; high-low < 8*time.Millisecond {
-			t.fail("REP-9", "the delay is not random: most of %d were %v", len(delays), low.Round(10*time.Millisecond))
+	slices.Sort(delays)
+	if n := len(delays); n >= 12 { // A busy machine lengthens delays at random, so the shorter half tells.
+		if low, median := delays[n/20], delays[n/2]; median-low < max(median/100, 8*time.Millisecond) {
+			t.fail("REP-9", "the delay is not random: about half of %d were %v", n, low.Round(10*time.Millisecond))
 		}
 	}
 	all[0].add(t.record("a", 0))
