@@ -56,7 +56,7 @@ func TestConformOwnAdapter(t *testing.T) {
 		args = append(args, "--only", "RUN-1|FEED-4|ENC-.*|REC-.*", "--sequences", "2")
 	}
 	out, status := conformCommand(t, dir, args...)
-	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 2 skipped, 0 not run", "\nPASS\n")
+	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("the run left %v behind", left)
 	}

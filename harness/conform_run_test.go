@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir"
 	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/wire"
@@ -127,6 +129,9 @@ func TestConformNamesTheRule(t *testing.T) {
 				a.Reply = append([]byte{0xb8, a.Reply[0] & 31}, a.Reply[1:]...)
 			}
 		}},
+		{"a record with a fifth member", "get returns one author", "ENC-5", func(a *conform.Answer) {
+			a.Reply = bytes.ReplaceAll(a.Reply, []byte("\xa4\x67payload"), []byte("\xa5\x61x\x00\x67payload"))
+		}},
 		{"an error without the name", "no start with ttl", "SET-1", func(a *conform.Answer) { a.Error = new("bad settings") }},
 
 		{"feeds split otherwise", "SUB-2", "", conformOneByOne(7)},
@@ -226,5 +231,19 @@ func TestConformOptionalFeatures(t *testing.T) {
 		}}
 		report := conform.Run(t.Context(), subject, conform.Plan{Files: []conform.File{{Cases: []conform.Case{wrong}}}})
 		conformWant(t, conformText(report), 0, 0, c.want)
+	}
+}
+
+// The report has a verdict on each MUST, and passes none that the run cannot reach.
+func TestConformReportClaimsOnlyWhatItChecked(t *testing.T) {
+	noBackup := conformTwisted{conformAdapter(t), func(r *conform.Request) { r.Op = strings.Replace(r.Op, "backup", "unknown", 1) }, nil}
+	report := conform.Run(t.Context(), noBackup, conform.Plan{Files: conformVectors(t), Only: conformOnly("FEED-4")})
+	report.Whole = true
+	text := conformText(report)
+	conformWant(t, text, 0, 0, "part  FEED-4 ", "the adapter has no backup", "part  RUN-1 ", "n/a   PUB-15   not reachable in this mode", "n/a   CLI-1 ", "\nPASS\n")
+	for line := range strings.Lines(signeddir.Specification) {
+		if id, _, _ := strings.Cut(strings.TrimPrefix(line, "- **"), "**"); strings.HasPrefix(line, "- **") && strings.Contains(line, "MUST") && !strings.Contains(text, "  "+id+" ") {
+			t.Errorf("the report has no line for %s", id)
+		}
 	}
 }

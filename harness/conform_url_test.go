@@ -135,3 +135,14 @@ func TestConformURLCommand(t *testing.T) {
 	out, status = conformCommand(t, t.TempDir(), "--url", silent.URL, "--timeout", "200ms")
 	conformWant(t, out, status, 1, "deadline exceeded", "\nFAIL: HTTP-5\n")
 }
+
+// The relay's name does not exist, so only the proxy can reach it.
+func TestConformURLUsesTheProxy(t *testing.T) {
+	base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, wire.DefaultSettings(), rig.NewClock()), relay.Options{})
+	for _, name := range []string{"NO_PROXY", "no_proxy", "http_proxy"} {
+		t.Setenv(name, "")
+	}
+	t.Setenv("HTTP_PROXY", conformProxy(t, base, conformReplace("", "")))
+	out, status := conformCommand(t, t.TempDir(), "--url", "http://relay.invalid", "--timeout", "90s")
+	conformWant(t, out, status, 0, "pass  READ-1 ", "\nPASS\n")
+}

@@ -12,7 +12,12 @@ import (
 
 // conformAdapter is impl on a store in memory.
 func conformAdapter(t *testing.T) *conform.Adapter {
-	a := &conform.Adapter{NewStore: func() store.Store { return memstore.New() }}
+	a := &conform.Adapter{NewStore: func(original store.Store) store.Store {
+		if original == nil {
+			return memstore.New()
+		}
+		return original.(*memstore.Store).Clone()
+	}}
 	t.Cleanup(func() { _ = a.Close() })
 	return a
 }

@@ -47,6 +47,7 @@ var wrongRelays = []wrongRelay{
 	{"has a quota for each route", "RATE-2", "one quota covers every route", edit("websocket.mjs", "serve(relay, socket, source));", "serve(relay, socket, `ws ${source}`));")},
 	{"takes the leftmost forwarded address", "RATE-3", "a trusted proxy names", edit("source.mjs", "hops.pop()", "hops.shift()")},
 	{"counts IPv6 addresses apart", "RATE-2", "a trusted proxy names", edit("source.mjs", ".slice(0, 8)", "")},
+	{"finds the client once for each connection", "RATE-3", "a proxy's connection", edit("http.mjs", "const source = relay.sources.of(request);", "const source = (request.socket.source ??= relay.sources.of(request));")},
 	{"forgets the oldest of 1,000 sources", "RATE-4", "many sources", edit("limiter.mjs", "    this.#sources.delete(source);\n", "    this.#sources.delete(source);\n    if (this.#sources.size >= 1000) this.#sources.delete(this.#sources.keys().next().value);\n")},
 
 	// Feeds.
@@ -55,6 +56,7 @@ var wrongRelays = []wrongRelay{
 	{"pushes only with its heartbeat", "SUB-2", "as it is stored", edit("relay.mjs", "this.#subscriptions.forEach((wake) => wake())", "{}")},
 	{"lets the parameter override Last-Event-ID", "HTTP-3", "resumes from each", edit("http.mjs", "String(request.headers['last-event-id'] ?? '') || query.get('cursor')", "query.get('cursor') || request.headers['last-event-id']")},
 	{"keeps the first id for a second subscription", "WS-5", "a second subscribe", edit("connection.mjs", "this.subscription = {", "this.subscription ??= {")},
+	{"gives each feed the cursor of the end", "WS-3", "long payloads", edit("connection.mjs", "      cursor: store.cursorAt(page.position),\n", "      cursor: store.cursorAt(page.entries.length ? store.end : page.position),\n")},
 	{"has no highest limit", "LIST-2", "1,001 records", edit("connection.mjs", "Math.min(limit, MAX_LIMIT)", "limit")},
 	{"cuts a get short in silence", "GET-1", "says that there are more", edit("directory.mjs", ".reverse().map((entry) => entry.record)", ".reverse().slice(0, 50).map((entry) => entry.record)")},
 	{"beats every 20 seconds", "SUB-4", "idle subscriptions", edit("relay.mjs", "10_000", "20_000")},

@@ -22,17 +22,19 @@ import (
 )
 
 // An Adapter is Annex A for package impl. Messages go through package relay, on
-// WebSockets in memory, to a directory on badger in a temporary folder. Only
+// WebSockets in memory, to a directory in a temporary folder. Only
 // subscriptions pass the relay by, since it would read them without a poll.
 //
 // The zero Adapter is ready to use. Call Close.
 type Adapter struct {
-	// NewStore, if not nil, gives each reset a store in place of a folder.
-	NewStore func() store.Store
+	// NewStore, if not nil, gives a store in place of a folder: a copy of
+	// original, or an empty one if that is nil.
+	NewStore func(original store.Store) store.Store
 
 	now           atomic.Int64
 	folder        string
 	store         store.Store
+	backup        backup
 	d             *impl.Directory
 	front         *front
 	subscriptions map[string]*adapterSubscription
@@ -85,7 +87,7 @@ func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) 
 		return recode(r.Kind, r.Bytes)
 	case (r.Op == "reset" || r.Op == "clock") && r.Now == nil:
 		return answer, errors.New("now is missing")
-	case (r.Op == "reset" || r.Op == "restart") && r.Settings == nil:
+	case (r.Op == "reset" || r.Op == "restart" || r.Op == "restore") && r.Settings == nil:
 		return answer, errors.New("settings is missing")
 	case r.Op == "reset":
 		a.now.Store(*r.Now)
@@ -99,6 +101,12 @@ func (a *Adapter) do(ctx context.Context, r Request) (answer Answer, err error) 
 		a.now.Store(*r.Now)
 	case "restart":
 		if err = a.stop(); err == nil {
+			err = a.start(r)
+		}
+	case "backup":
+		err = a.takeBackup()
+	case "restore":
+		if err = errors.Join(a.stop(), a.restore()); err == nil {
 			err = a.start(r)
 		}
 	case "policy":
@@ -127,7 +135,7 @@ func (a *Adapter) reset(r Request) (err error) {
 		return err
 	}
 	if a.NewStore != nil {
-		a.store = a.NewStore()
+		a.store = a.NewStore(nil)
 	} else if a.folder, err = os.MkdirTemp("", "signeddir-adapter"); err != nil {
 		return err
 	}
@@ -176,8 +184,8 @@ func (a *Adapter) stop() error {
 	return d.Close()
 }
 
-// Close stops the directory and deletes its folder.
-func (a *Adapter) Close() error { return errors.Join(a.stop(), os.RemoveAll(a.folder)) }
+// Close stops the directory and deletes its folders.
+func (a *Adapter) Close() error { return errors.Join(a.stop(), os.RemoveAll(a.folder), a.dropBackup()) }
 
 func (a *Adapter) send(ctx context.Context, r Request) ([]byte, error) {
 	if request, err := wire.ParseRequest(r.Bytes); err == nil && request.Type == wire.TypeSubscribe {
@@ -246,7 +254,7 @@ func recode(kind string, data []byte) (a Answer, err error) {
 	case "record-json":
 		if err = record.UnmarshalJSON(data); err == nil {
 			// Annex A has no op for the JSON writer, so it is checked on the way.
-			if written, _ := record.MarshalJSON(); !bytes.Equal(written, jsonRecord(record)) {
+			if written, _ := record.MarshalJSON(); !bytes.Equal(written, JSONRecord(record)) {
 				return Answer{}, fmt.Errorf("the record is written as %s, against ENC-6", written)
 			}
 		}
@@ -258,10 +266,4 @@ func recode(kind string, data []byte) (a Answer, err error) {
 		return Answer{Malformed: true}, nil
 	}
 	return a, nil
-}
-
-// jsonRecord is ENC-6.
-func jsonRecord(r wire.Record) []byte {
-	return fmt.Appendf(nil, `{"authorPubkey":"%x","timestamp":%d,"payload":%s,"signature":"%x"}`,
-		r.Author[:], r.Timestamp, compact(append([]byte{}, r.Payload...)), r.Signature[:])
 }

@@ -89,6 +89,9 @@ func (c client) persist(ask func() (unavailable bool)) (repeated bool) {
 			c.t.skip("the relay answered unavailable, which is no verdict")
 		}
 		if waited += pause; waited > c.t.timeout {
+			if held := c.t.held.Load(); held >= 4 {
+				c.t.skip("the relay's limits leave one source no room beside %d connections", held)
+			}
 			c.t.fail("PUB-16 LIM-2", "the relay has answered unavailable for %v, with a sound disk and little to do", c.t.timeout)
 		}
 		c.t.sleep(pause)

@@ -36,7 +36,7 @@ func pushes(t *trial) {
 			if !r.within(5*time.Second, func() bool { return len(s.events) > 0 }) {
 				t.fail("SUB-2", "after 5 s, %s has not been pushed on the %s subscription", t.label(record), s.c.route)
 			}
-			s.expect("SUB-1 SUB-2", record)
+			r.expectCursors(s.expect("SUB-1 SUB-2", record), []wire.Record{record})
 		}
 		bystander.get(nobody)
 	}
@@ -116,7 +116,7 @@ func secondSubscription(t *trial) {
 	}
 }
 
-// expectBacklog requires the records from the start, with behind never too low.
+// expectBacklog requires the records from the start, by both routes.
 func (r *relay) expectBacklog(records []wire.Record) {
 	t := r.t
 	for _, route := range feedRoutes {
@@ -124,12 +124,32 @@ func (r *relay) expectBacklog(records []wire.Record) {
 		if route == overSocket {
 			t.between("WS-3", "behind in the first feed", int64(len(records)), wire.MaxInteger, s.first.Behind)
 		}
-		for i, e := range s.expect("SUB-2", records...) {
-			if e.behind >= 0 {
-				t.between("WS-3", "behind after "+t.label(e.Record), int64(len(records)-1-i), wire.MaxInteger, e.behind)
-			}
-		}
+		r.expectCursors(s.expect("SUB-2", records...), records)
 		s.close()
+	}
+}
+
+// expectCursors requires, of events that reach the end of the feed, that behind
+// is never too low, and that a few of their cursors stand where they should.
+func (r *relay) expectCursors(events []event, records []wire.Record) {
+	t, feeds := r.t, 0
+	for i, e := range events {
+		stands := func(rules, what, cursor string) {
+			t.alone(func() {
+				next := r.list(wire.Request{Cursor: cursor, Limit: 1}).Records
+				t.expectRecords(rules, "record after the cursor of "+what+t.label(e.Record), records[i+1:min(i+2, len(records))], next)
+			})
+		}
+		if i < 3 || i == len(events)/2 {
+			stands("SUB-2", "", e.Cursor)
+		}
+		if e.ends == nil {
+			continue
+		}
+		t.between("WS-3", "behind after "+t.label(e.Record), int64(len(records)-1-i), wire.MaxInteger, e.ends.Behind)
+		if feeds++; feeds <= 2 {
+			stands("WS-3", "the feed that ends with ", e.ends.Cursor)
+		}
 	}
 }
 
@@ -171,9 +191,7 @@ func longRecords(t *trial) {
 		r.over(route).store(records[52+i])
 	}
 	close(live.resume)
-	if s := t.try(func() { live.expect("SUB-2", records...) }); s != nil && !s.unanswered { // LIM-3 lets it be closed.
-		panic(s)
-	}
+	t.tolerate(func() { live.expect("SUB-2", records...) }) // LIM-3 lets it be closed.
 	r.expectBacklog(records)
 	for _, route := range routes {
 		t.alone(func() {
@@ -204,12 +222,14 @@ func longGet(t *trial) {
 
 func idleSubscriptions(t *trial) {
 	r := t.start()
+	r.store(t.record("old", 0))
 	streams := []*stream{r.subscribe(""), r.over(overJSON).subscribe("")}
 	heartbeat(r.client, 3)
-	record := t.record("a", 0)
+	record, cursors := t.record("a", 0), []string{*streams[0].stands.Load(), *streams[1].stands.Load()}
 	r.store(record)
-	for _, s := range streams {
+	for i, s := range streams {
 		s.expect("SUB-2", record)
+		t.expectRecords("WS-3 HTTP-3", "records after the cursor of the last sign of life", []wire.Record{record}, r.after(cursors[i]))
 	}
 }
 
@@ -233,8 +253,8 @@ func totals(t *trial) {
 	const soon = 5 * time.Second
 	r := t.start(config{total: 2, maxBytes: 20})
 	r.expectSettings()
-	r.want("PUB-14", wire.Stored, t.record("a", 0))
-	r.over(overJSON).want("PUB-10", wire.Stored, t.record("a", 1))
+	r.want("PUB-14", wire.Stored, t.rivals("a", 1)[1])
+	r.over(overJSON).want("PUB-8", wire.Stored, t.rivals("a", 1)[0])
 	r.over(overCBOR).want("PUB-14", wire.Stored, t.record("b", 2))
 	r.want("PUB-7", wire.Duplicate, t.record("b", 2))
 	r.counts(soon, "entries 2, published 3, replicated 0, rejected 0, evicted 0", (*status).totals)

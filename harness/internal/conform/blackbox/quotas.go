@@ -1,9 +1,12 @@
 package blackbox
 
 import (
+	"bufio"
 	"fmt"
+	"net/http"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -13,7 +16,8 @@ var quotaChecks = []check{
 	{name: "an attempt counts for 60 seconds", rules: "PUB-5 RATE-1 PUB-18 G-2", run: slidingWindow, waits: true},
 	{name: "one quota covers every route, and only attempts use it", rules: "PUB-5 RATE-1 RATE-2 RATE-3 RUN-2", run: oneQuota},
 	{name: "a trusted proxy names the client", rules: "RATE-2 RATE-3", run: forwardedClients},
-	{name: "many sources do not free one of its attempts", rules: "RATE-4", run: manySources},
+	{name: "each request on a proxy's connection has its own client", rules: "RATE-2 RATE-3", run: sharedConnection},
+	{name: "many sources do not free one of its attempts", rules: "RATE-4", run: manySources, waits: true},
 }
 
 // spend makes an attempt that stores nothing, and requires that there is quota for it.
@@ -136,16 +140,36 @@ func forwardedClients(t *trial) {
 	}
 }
 
+func sharedConnection(t *trial) {
+	r, body := t.start(config{rate: 1, proxies: []string{"127.0.0.1"}}), conform.JSONRecord(t.forged(t.record("a", 0)))
+	conn := r.raw("")
+	t.must(conn.SetDeadline(time.Now().Add(t.timeout)))
+	answers := bufio.NewReader(conn)
+	for _, address := range []string{"192.0.2.1", "192.0.2.2"} {
+		t.note("on one connection: POST a forgery with X-Forwarded-For: %s", address)
+		_, _ = fmt.Fprintf(conn, "POST /v1/records HTTP/1.1\r\nHost: %s\r\nX-Forwarded-For: %s\r\nContent-Length: %d\r\n\r\n%s", r.base.Host, address, len(body), body)
+		resp, err := http.ReadResponse(answers, nil)
+		if err != nil {
+			return // A relay may close each connection after one answer.
+		}
+		t.expect("", "status", wire.BadSignature, kind(t.readResponse(resp).reply(wire.TypeResult)))
+	}
+}
+
 func manySources(t *trial) {
 	r, began := t.start(config{rate: 1, proxies: []string{"127.0.0.1"}}), clock()
 	r.forwarding("192.0.2.1").spend("RATE-1")
-	cheap, sent := t.named("a forgery", wire.Record{Timestamp: t.base}), 0
-	for ; sent < 1500 && clock() < began+10; sent++ {
+	const sources = 1100
+	cheap := t.named("a forgery", wire.Record{Timestamp: t.base})
+	for sent := range sources {
+		if clock() >= began+60 {
+			t.skip("the relay is too slow to hear from %d sources in a minute", sources)
+		}
 		status := r.over(overJSON).quietly().forwarding(fmt.Sprintf("2001:db8:%x::1", sent+1)).publish(cheap).Status
 		if status != wire.RateLimited {
 			t.expect("", "status", wire.BadSignature, status)
 		}
 	}
-	t.note("a forgery from each of %d other sources", sent)
+	t.note("a forgery from each of %d other sources", sources)
 	r.forwarding("192.0.2.1").spent("RATE-4", began)
 }

@@ -15,8 +15,9 @@ import (
 
 // A socket is one WebSocket to the relay. It closes with its trial, at the latest.
 type socket struct {
-	t    *trial
-	conn *websocket.Conn // nil if an eager client was refused as unavailable
+	t      *trial
+	conn   *websocket.Conn // nil if an eager client was refused as unavailable
+	closed sync.Once
 }
 
 func (c client) dial(header ...string) *socket {
@@ -31,6 +32,7 @@ func (c client) dial(header ...string) *socket {
 		c.t.answered(err)
 		conn.SetReadLimit(maxReply)
 		s.conn = conn
+		c.t.held.Add(1)
 		context.AfterFunc(c.t.ctx, s.close)
 		return false
 	})
@@ -39,6 +41,7 @@ func (c client) dial(header ...string) *socket {
 
 func (s *socket) close() {
 	if s.conn != nil {
+		s.closed.Do(func() { s.t.held.Add(-1) })
 		_ = s.conn.CloseNow()
 	}
 }

@@ -22,16 +22,17 @@ type stream struct {
 	refused bool      // as unavailable, which only an eager client takes
 	close   func()
 
-	events chan event    // closed when the stream ends
-	ended  *stop         // why; set before that
-	signs  atomic.Int64  // messages and lines of any kind
-	resume chan struct{} // reading waits until this is closed
+	events chan event             // closed when the stream ends
+	ended  *stop                  // why; set before that
+	signs  atomic.Int64           // messages and lines of any kind
+	stands atomic.Pointer[string] // the cursor that the relay gave last
+	resume chan struct{}          // reading waits until this is closed
 }
 
-// An event has, from a WebSocket, the word of its feed on how many are still to come.
+// An event has, from a WebSocket, the feed of which it is the last.
 type event struct {
 	wire.Event
-	behind int64 // -1 unless it is the last of a feed
+	ends *wire.Feed
 }
 
 func (c client) subscribe(cursor string, header ...string) *stream {
@@ -94,22 +95,24 @@ func (s *stream) openSocket(ctx context.Context, r wire.Request) func() {
 	t.expect("WS-1", "id", r.ID, reply.ID)
 	t.expect("WS-5", "number of events in the first feed", 0, len(reply.Feed.Events))
 	s.first = reply.Feed
+	s.stands.Store(&s.first.Cursor)
 	return func() {
 		for {
 			reply := socket.next(ctx)
-			if reply.Result.Status == wire.Unavailable {
+			if reply.Type == wire.TypeResult && reply.ID == r.ID {
 				t.answered(io.EOF) // WS-5 lets the relay end it so.
 			}
 			t.expect("WS-5", "message on a subscription", wire.TypeFeed, kind(reply))
 			t.expect("WS-1 WS-5", "id of a feed", r.ID, reply.ID)
 			t.expect("WS-3", "epoch, which the first feed gave", s.first.Epoch, reply.Feed.Epoch)
 			s.signs.Add(1)
+			s.stands.Store(&reply.Feed.Cursor)
 			for i, e := range reply.Feed.Events {
-				behind := int64(-1)
+				next := event{Event: e}
 				if i == len(reply.Feed.Events)-1 {
-					behind = reply.Feed.Behind
+					next.ends = &reply.Feed
 				}
-				s.deliver(ctx, event{e, behind})
+				s.deliver(ctx, next)
 			}
 		}
 	}
@@ -128,6 +131,8 @@ func (s *stream) openEvents(ctx context.Context, r wire.Request, header []string
 	}
 	t.expect("HTTP-3", "code of the event stream", 200, head.code)
 	t.expect("HTTP-3", "Content-Type", "text/event-stream", head.mediaType())
+	t.held.Add(1)
+	context.AfterFunc(ctx, func() { t.held.Add(-1) })
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(nil, 1<<20)
 	opener := s.nextBlock(lines)
@@ -142,7 +147,7 @@ func (s *stream) openEvents(ctx context.Context, r wire.Request, header []string
 				t.expect("HTTP-3", "type of an event", "message", cmp.Or(block["event"], "message"))
 				record, f := conform.ReadJSONRecord([]byte(data))
 				t.reject(f)
-				s.deliver(ctx, event{wire.Event{Cursor: block["id"], Record: record}, -1})
+				s.deliver(ctx, event{Event: wire.Event{Cursor: block["id"], Record: record}})
 			}
 		}
 	}
@@ -162,6 +167,7 @@ func (s *stream) nextBlock(lines *bufio.Scanner) map[string]string {
 			if !conform.IsCursor(block["id"]) {
 				s.c.t.expect("HTTP-3", "block", "one with a cursor as its id", block)
 			}
+			s.stands.Store(new(block["id"]))
 			return block
 		case lines.Text() == "":
 			clear(block)

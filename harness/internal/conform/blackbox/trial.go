@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
@@ -38,6 +39,8 @@ type trial struct {
 	timeout time.Duration // for each answer
 	session *session      // nil under Probe, whose relay others share
 	base    int64         // the time from which test records' timestamps count
+
+	held atomic.Int64 // open WebSockets and event streams
 
 	mu       sync.Mutex
 	exchange []string
