@@ -129,7 +129,7 @@ func TestReadingWithoutPauseIsPaced(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withPipeRelay(t, func(l *wire.Limits) { l.MaxCorePercentPerSource = 1 }, func(t *testing.T, p *pipeRelay) {
+			withPipeRelay(t, func(l *wire.Limits) { l.MaxCorePercentPerSource, l.MaxBufferBytesPerSource = 1, mib }, func(t *testing.T, p *pipeRelay) {
 				p.fill(records, 8192)
 				greedy, start := p.socket(1), time.Now()
 				for walks := 0; time.Since(start) < time.Second; walks++ {

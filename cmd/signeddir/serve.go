@@ -97,8 +97,7 @@ func (f serveFlags) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
-	d, err := f.allowDeletion.open(f.data, c.Settings, impl.WithLogger(log), impl.WithPolicy(c.Policy),
-		impl.WithMaxPageBytes(c.Limits.MaxPageBytes), impl.WithMaxSources(c.Limits.MaxSources))
+	d, err := f.allowDeletion.open(f.data, c.Settings, impl.WithLogger(log), impl.WithPolicy(c.Policy))
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ type Options struct {
 	// TrustedBridges are the keys of the operator's hyperswarm-bridge programs.
 	// A bridge's address must be in TrustedProxies as well.
 	TrustedBridges []wire.PublicKey
-	// Limits that are left zero are those of [wire.DefaultLimits].
+	// Limits that are left zero are those of [wire.DefaultLimits]. MaxPageBytes
+	// and MaxSources are passed on to the directory.
 	Limits wire.Limits
 	// Peers, if not nil, reports on followed peers for /status and the metrics.
 	Peers func() []wire.PeerStatus
@@ -75,7 +76,7 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 	if err := l.Validate(); err != nil {
 		return nil, err
 	}
-	l, refusing := fitSockets(l, d.Settings(), o.Logger)
+	l, refusing := fitSockets(d.ApplyLimits(l), d.Settings(), o.Logger)
 	proxies := gate.Proxies{Trusted: o.TrustedProxies}
 	r := &Relay{
 		d: d, options: o, mux: http.NewServeMux(),

@@ -16,9 +16,11 @@ func init() {
 		{"socket-not-given-back", "LIM-2", gate + "gate.go", "s.holder.Close()", "", by("TestLimitConnections")},
 		{"refused-socket-kept", "LIM-2", gate + "gate.go", "time.AfterFunc(refusalTime,", "time.AfterFunc(time.Hour,", by("TestLimitConnections")},
 		{"request-not-given-back", "LIM-2", pipeline + "conn.go", "defer request.Release()\n\t\tif", "_ = request\n\t\tif", by("TestLimitRequests")},
+		{"reply-not-given-back", "LIM-2", relay + "websocket.go", "defer memory.Release()", "_ = memory", by("TestReadingWithoutPauseIsPaced/list")},
 		{"visit-not-given-back", "LIM-2", relay + "admit.go", "defer visit.Close()", "", by("TestLimitSubscriptions")},
 		{"sockets-take-every-file", "LIM-2", relay + "limits.go", "fit < l.MaxConnections {", "false {", by("TestLimitLeavesTheStoreItsFiles")},
 		{"one-source-takes-every-socket", "LIM-2", relay + "limits.go", "if l.MaxConnectionsPerSource < l.MaxConnections {", "if false {", catcher{test: "TestLimitLeavesTheStoreItsFiles", says: "one source may take"}},
+		{"get-cut-in-silence", "GET-2", pipeline + "read.go", "More: more}", "More: more && false}", catcher{test: "TestLongGetIsCut", pkg: "impl/relay"}},
 
 		// Fairness.
 		{"nobody-yields", "LIM-5", gate + "quota.go", "victim := s.victim(n)", "victim := (*stake)(nil)", by("TestHeaviestSourceYields")},
@@ -32,6 +34,7 @@ func init() {
 		{"every-walk-runs-free", "LIM-6", gate + "pacer.go", "if d.walk == s.walk {", "if true {", catcher{test: "TestOnlyTheLatestWalkRunsFree", pkg: "internal/gate"}},
 
 		// In a server of someone else's.
+		{"page-bytes-only-advertised", "LIST-2", "impl/limits.go", "l.MaxPageBytes != defaults.MaxPageBytes", "false", catcher{test: "TestSomeLimitsAreGiven", pkg: "impl/relay"}},
 		{"switch-before-hijack", "HTTP-1", "impl/internal/link/accept.go", "if !h.switching {", "if true {", catcher{test: "TestBehindMiddleware", pkg: "impl/relay"}},
 		{"streams-hold-a-shutdown", "LIM-3", relay + "admit.go", "server.RegisterOnShutdown(cancel)", "_ = cancel", catcher{test: "TestServerShutdown", pkg: "impl/relay"}},
 
