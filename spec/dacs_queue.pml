@@ -4,8 +4,8 @@
  *
  * Locators below OWN are stored by the listing's owner, and the rest by strangers.
  * Before each pass, any of them may be scanned in any order with new content, for
- * ever, so that a few locators stand for an endless flood. A read gives any verdict
- * but "verified". One locator, chosen freely, is watched: it alone may be valid,
+ * ever, so that a few locators stand for an endless flood. An examination gives any
+ * verdict but "verified". One locator, chosen freely, is watched: it alone may be valid,
  * since a revocation ends the queue's work and so only shortens a wait.
  *
  * Passes go on for ever, since between two of them each scan makes the queue longer.

@@ -5,7 +5,9 @@
  * Any scan may succeed, be rejected or fail otherwise. The counters play no part:
  * each delay is any of 1 to DELAY ticks, and any transient failure may or may not be
  * the last, which covers every backoff with a cap. The chain may mention any locator
- * at any time, as often as it likes. One locator, chosen freely, is watched.
+ * at any time, as often as it likes, which also stands for an audit or the turn of a
+ * dead letter. Every pass here succeeds; dacs_node.pml has those that do not. One
+ * locator, chosen freely, is watched.
  *
  * Time is relative, so that runs are endless in a finite space. A due time above
  * NOW lies that many ticks ahead. Those below NOW keep only their order.

@@ -13,8 +13,11 @@ var (
 	dacsQueue = spin.Model{File: "dacs_queue.pml", Defines: "OWN=3 OTHERS=3 MARKERS=2", Claim: "fair"}
 	// DX-G-4
 	dacsRetry = spin.Model{File: "dacs_retry.pml", Defines: "LOCATORS=4 SLOTS=2 RETRIES=2 REJECTED_READS=1 DELAY=1", Claim: "DXG4_none_starves"}
+	// DX-G-9
+	dacsNode = spin.Model{File: "dacs_node.pml", Defines: "IDS=4 PAGE=2", Claim: "DXG9_heals"}
 
 	dacsLongSearches = []spin.Model{
+		{File: dacsNode.File, Defines: "IDS=6 PAGE=3", Claim: dacsNode.Claim},
 		{File: dacsQueue.File, Defines: "OWN=5 OTHERS=2 MARKERS=2", Claim: dacsQueue.Claim},
 		{File: dacsQueue.File, Defines: "OWN=4 OTHERS=4 MARKERS=3", Claim: dacsQueue.Claim},
 		{File: dacsRetry.File, Defines: "LOCATORS=4 SLOTS=2 RETRIES=2 REJECTED_READS=1 DELAY=2", Claim: dacsRetry.Claim},
@@ -24,7 +27,7 @@ var (
 
 func TestDACSSearch(t *testing.T) {
 	need.Programs(t, "spin", "gcc")
-	all := []spin.Model{dacsQueue, dacsRetry}
+	all := []spin.Model{dacsQueue, dacsRetry, dacsNode}
 	if need.Long() {
 		all = append(all, dacsLongSearches...)
 	}
@@ -53,6 +56,10 @@ var dacsTwins = []dacsTwin{
 
 	{dacsRetry, "DXG4_none_starves", "YIELD_ONLY_ON_REJECTION", true},
 	{dacsRetry, "DXG4_none_dropped", "REJECTED_DEAD_LETTER", false},
+
+	{dacsNode, "DXSCAN7_none_skipped", "PAGES_DO_NOT_OVERLAP", false},
+	{dacsNode, "DXG9_nothing_lost", "OUTAGE_IS_A_VERDICT", false},
+	{dacsNode, "DXG9_heals", "DEAD_LETTER_GIVEN_UP", true},
 }
 
 var dacsLongTwins = []dacsTwin{
@@ -62,6 +69,9 @@ var dacsLongTwins = []dacsTwin{
 	{dacsRetry, "DXG4_none_starves", "REJECTED_TAKE_ALL", true},
 	{dacsRetry, "DXG4_none_starves", "FREE_SLOTS_NOT_FILLED", true},
 	{dacsRetry, "DXG4_without_its_condition", "", true},
+	{dacsNode, "DXSCAN7_none_skipped", "EMPTY_PAGE_ENDS_WALK", false},
+	{dacsNode, "DXG9_nothing_lost", "DENIAL_BELIEVED", false},
+	{dacsNode, "DXG9_heals", "NOTHING_OWED", true},
 }
 
 func TestDACSTwin(t *testing.T) {
@@ -74,7 +84,8 @@ func TestDACSTwin(t *testing.T) {
 		t.Run(twin.property+"/"+twin.fault, func(t *testing.T) {
 			t.Parallel()
 			m := twin.search
-			if m.Claim = ""; twin.claim {
+			m.Claim = ""
+			if twin.claim {
 				m.Claim, m.Defines = twin.property, m.Defines+" LIVENESS_ONLY"
 			}
 			if twin.fault != "" {
@@ -90,7 +101,7 @@ func TestEveryDACSPropertyAndFaultHasATwin(t *testing.T) {
 	for _, twin := range append(dacsTwins, dacsLongTwins...) {
 		used[twin.property], used[twin.fault] = true, true
 	}
-	for _, file := range []string{dacsQueue.File, dacsRetry.File} {
+	for _, file := range []string{dacsQueue.File, dacsRetry.File, dacsNode.File} {
 		for _, name := range append(find(t, file, `\b(DX[A-Z]+\d_\w+)`), find(t, file, `TWIN [!=]= (\w+)`)...) {
 			if !used[name] {
 				t.Errorf("no twin has %s of %s", name, file)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -62,7 +63,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // send is the only way to the node. It posts body, or with none makes a GET. Its
 // errors never hold the URL's path or password, where providers put their keys.
-func (c *Client) send(ctx context.Context, path string, body []byte) (*http.Response, error) {
+func (c *Client) send(ctx context.Context, path string, header http.Header, body []byte) (*http.Response, error) {
 	if c.Pause() > 0 {
 		return nil, ErrThrottled
 	}
@@ -70,6 +71,7 @@ func (c *Client) send(ctx context.Context, path string, body []byte) (*http.Resp
 	if err != nil {
 		return nil, errors.New("the node's address makes no valid request")
 	}
+	maps.Copy(req.Header, header)
 	if body != nil {
 		req.Method = http.MethodPost
 		req.Header.Set("Content-Type", "application/json")
@@ -95,14 +97,14 @@ func nodeCall(message string, data any) any {
 }
 
 // call posts a request, and hands read the decoder at the reply's "response".
-func (c *Client) call(ctx context.Context, request any, limit int64, read func(*json.Decoder) error) error {
+func (c *Client) call(ctx context.Context, header http.Header, request any, limit int64, read func(*json.Decoder) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	res, err := c.send(ctx, "/", body)
+	res, err := c.send(ctx, "/", header, body)
 	if err != nil {
 		return err
 	}

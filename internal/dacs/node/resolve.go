@@ -2,25 +2,13 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/signeddir/signeddir/wire/dacs"
-)
-
-const (
-	searchLimit = 32
-	// The other forms of the search may leave out private programs after they have
-	// cut the list, so they are asked for the most that a node gives.
-	widestSearch = 200
 )
 
 // ErrAbsent means that the owner has no program of that name.
@@ -66,77 +54,4 @@ func (c *Client) Resolve(ctx context.Context, owner, name string) (locator strin
 		return "", ErrAbsent
 	}
 	return locator, nil
-}
-
-type searchResults []map[string]any
-
-// errNoSuchForm means that the node does not know a form of the search.
-var errNoSuchForm = errors.New("the node has no search by name")
-
-// searchByCall makes a search in one of its two forms that are posted.
-func (c *Client) searchByCall(ctx context.Context, request any) (results searchResults, err error) {
-	var response json.RawMessage
-	err = c.call(ctx, request, MaxBody, func(d *json.Decoder) error { return d.Decode(&response) })
-	switch {
-	case json.Unmarshal(response, &results) == nil && results != nil:
-		return results, err
-	case response != nil:
-		// Nodes word their refusal in several ways. Whatever it was, another form's
-		// answer is as good as this one's.
-		return nil, errNoSuchForm
-	}
-	return nil, err
-}
-
-func (c *Client) searchByGet(ctx context.Context, name string) (searchResults, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	query := url.Values{"q": {name}, "exact": {"true"}, "limit": {strconv.Itoa(widestSearch)}}
-	res, err := c.send(ctx, "/storage-program/search?"+query.Encode(), nil)
-	if err != nil {
-		return nil, err
-	}
-	defer res.Body.Close()
-	var reply struct {
-		Success  bool
-		Programs searchResults
-	}
-	err = json.NewDecoder(io.LimitReader(res.Body, MaxBody)).Decode(&reply)
-	if err != nil || res.StatusCode != http.StatusOK || !reply.Success || reply.Programs == nil {
-		return nil, errNoSuchForm
-	}
-	return reply.Programs, nil
-}
-
-// search tries the node call, the GET route and the gcr_routine, of which a node
-// may have any one.
-func (c *Client) search(ctx context.Context, name string) (locators []string, err error) {
-	const method = "searchStoragePrograms"
-	options := func(limit int) any { return map[string]any{"exactMatch": true, "limit": limit, "offset": 0} }
-	results, err := c.searchByCall(ctx, nodeCall(method, map[string]any{"query": name, "options": options(searchLimit)}))
-	if errors.Is(err, errNoSuchForm) {
-		results, err = c.searchByGet(ctx, name)
-	}
-	if errors.Is(err, errNoSuchForm) {
-		routine := map[string]any{"method": method, "params": []any{name, options(widestSearch)}}
-		results, err = c.searchByCall(ctx, map[string]any{"method": "gcr_routine", "params": []any{routine}})
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", method, err)
-	case len(results) >= searchLimit:
-		return nil, fmt.Errorf("the search gave %d results, so there may be more", len(results))
-	}
-	for _, r := range results {
-		got, named := r["programName"].(string)
-		if named && CanonName(got) != CanonName(name) {
-			continue
-		}
-		locator, _ := r["storageAddress"].(string)
-		if !named || !dacs.IsLocator(locator) {
-			return nil, errors.New("a search result lacks a name or a locator")
-		}
-		locators = append(locators, locator)
-	}
-	return locators, nil
 }

@@ -1,11 +1,15 @@
 package node_test
 
 import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
@@ -36,7 +40,7 @@ func TestSearchInItsOtherForms(t *testing.T) {
 					fmt.Fprintf(w, `{"success":true,"programs":%s}`, found(r.FormValue("q")))
 				case r.Method == http.MethodGet:
 					chain.ServeHTTP(w, r)
-				case call.Method == form:
+				case call.Method == form && authenticated(r.Header):
 					fmt.Fprintf(w, `{"result":200,"response":%s}`, found(call.Params[0].Params[0]))
 				default:
 					fmt.Fprint(w, unknown)
@@ -55,4 +59,11 @@ func TestSearchInItsOtherForms(t *testing.T) {
 			server.Close()
 		}
 	}
+}
+
+func authenticated(h http.Header) bool {
+	key, _ := hex.DecodeString(strings.TrimPrefix(h.Get("identity"), "ed25519:0x"))
+	signature, _ := hex.DecodeString(strings.TrimPrefix(h.Get("signature"), "0x"))
+	sum := sha256.Sum256([]byte(h.Get("identity") + ":" + h.Get("timestamp")))
+	return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, []byte(hex.EncodeToString(sum[:])), signature)
 }

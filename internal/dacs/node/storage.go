@@ -69,7 +69,7 @@ func (c *Client) Read(ctx context.Context, locator string) (Program, Code) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	res, err := c.send(ctx, "/storage-program/"+locator, nil)
+	res, err := c.send(ctx, "/storage-program/"+locator, nil, nil)
 	if errors.Is(err, ErrThrottled) {
 		return Program{}, Throttled
 	} else if err != nil {

@@ -58,7 +58,7 @@ func (c *Client) page(ctx context.Context, start int64, limit int) ([]Transactio
 	}
 	var page []Transaction
 	var listed bool
-	err := c.call(ctx, nodeCall("getTransactions", query), maxPageBytes, func(d *json.Decoder) error {
+	err := c.call(ctx, nil, nodeCall("getTransactions", query), maxPageBytes, func(d *json.Decoder) error {
 		token, err := d.Token()
 		if err != nil {
 			return err
