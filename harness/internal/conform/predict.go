@@ -47,6 +47,9 @@ func (o *oracle) answer(s *Step) (fair bool) {
 	switch r := s.Request; r.Op {
 	case "reset":
 		o.settings, o.now, o.d, s.Rules = *r.Settings, *r.Now, model.New(modelSettings(*r.Settings)), []string{"SET-1"}
+		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
+	case "policy":
+		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
 	case "clock":
 		if o.revives(*r.Now - o.settings.TTLSeconds) {
 			return false
@@ -57,7 +60,7 @@ func (o *oracle) answer(s *Step) (fair bool) {
 			return false
 		}
 		o.settings, s.Rules = *r.Settings, []string{"RUN-1"}
-		o.d.Restart(o.now, modelSettings(o.settings))
+		o.d.RestartWith(o.now, modelSettings(o.settings), modelPolicy(r, o.settings))
 		clear(o.subscriptions)
 		o.sweep()
 	case "sweep":

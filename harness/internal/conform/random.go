@@ -155,7 +155,7 @@ func shrink(ctx context.Context, subject Subject, c Case, failed Outcome) (Case,
 	for size := max(len(c.Steps)/2, 1); size > 0; {
 		before := len(c.Steps)
 		for end := len(c.Steps); end-size >= 1 && runs < shrinkRuns; end -= size {
-			shorter := Case{Name: c.Name, Steps: predict(slices.Concat(c.Steps[:end-size], c.Steps[end:]))}
+			shorter := Case{Name: c.Name, Features: c.Features, Steps: predict(slices.Concat(c.Steps[:end-size], c.Steps[end:]))}
 			runs++
 			switch o := play(ctx, subject, shorter); {
 			case o.Failure == nil:

@@ -46,8 +46,16 @@ func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 			r.Add(f.Name, o)
 		}
 	}
-	for n := 1; n <= plan.Sequences && !stopped; n++ {
-		c := Sequence(plan.Seed, n)
+	total := plan.Sequences
+	if slices.Contains(r.Features, "policy") {
+		total += plan.Sequences / 2
+	}
+	for n := 1; n <= total && !stopped; n++ {
+		draw := Sequence
+		if n > plan.Sequences {
+			draw = policySequence
+		}
+		c := draw(plan.Seed, n)
 		o := play(ctx, subject, c)
 		if stopped = o.Failure != nil; stopped {
 			if !o.Failure.Fatal {
