@@ -46,7 +46,7 @@ func TestDACSRegistrationCannotBeRolledBack(t *testing.T) {
 	w.Register(world.Registration{Seller: world.Seller, Signed: true, Deals: []dacs.Deal{declared}})
 	_, err := w.Indexer.Register(context.Background(), earlier)
 	w.Pass()
-	world.Equal(t, "refused, and verified deals", []any{errors.As(err, new(index.InvalidError)), w.Verified()}, []any{true, 1})
+	world.Equal(t, "refused, and declared deals", []any{errors.As(err, new(index.InvalidError)), len(w.Last.Catalog.Deals)}, []any{true, 1})
 }
 
 // DX-G-8

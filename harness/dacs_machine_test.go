@@ -82,6 +82,11 @@ var dacsFocuses = []struct {
 			world.Do(3, func() { g.Fail(world.Any, dmodel.Unavailable) }), world.Do(8, g.Worlds[0].Pass),
 		}
 	}},
+	{"evidence", 12, 1, func(g *world.Writer) []world.Action {
+		g.Dossier()
+		g.Aims = append(g.Aims, world.Holds[*dmodel.Cited], world.Holds[*dmodel.Cited], world.Holds[dmodel.Agreement], world.Holds[dmodel.Listing])
+		return []world.Action{world.Do(24, g.Dossier), world.Do(2, func() { g.Overwrite() }), world.Do(2, g.Relay), world.Do(1, g.Markers), world.Do(2, g.Outage)}
+	}},
 	{"everything", 6, 2, func(g *world.Writer) []world.Action {
 		return append(g.Additions(), world.Do(6, func() { g.Overwrite() }), world.Do(3, g.Register), world.Do(2, g.Outage))
 	}},

@@ -34,15 +34,16 @@ func BenchmarkDACSFirstScan(b *testing.B) {
 		other := dacs.Object{"note": strings.Repeat("other data ", 20)}
 		for i := range n / 100 {
 			seller := fake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
+			var listing dacs.Object
 			for k := range 5 {
-				listing := seller.Listing(fmt.Sprint("service-", i, "-", k))
+				listing = seller.Listing(fmt.Sprint("service-", i, "-", k))
 				node.AnchorListing(seller, listing)
 				forged := fake.Forge(seller.Marker(listing))
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("marker ", i, k, 0), forged)
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("marker ", i, k, 1), forged)
 			}
 			for k := range 2 {
-				node.AnchorDeal(fake.Job{ID: fmt.Sprint("job-", i, "-", k), Buyer: buyer, Seller: seller})
+				node.AnchorDealUnder(fake.Job{ID: fmt.Sprint("job-", i, "-", k), Buyer: buyer, Seller: seller}, listing, nil)
 			}
 			for k := range 75 {
 				node.Anchor(dacsworkStranger.Owner, fmt.Sprint("other ", i, k), other)

@@ -16,7 +16,6 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/api"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
-	"github.com/signeddir/signeddir/internal/dacs/report"
 )
 
 func demoCommand() *cobra.Command {
@@ -111,9 +110,9 @@ func printCatalog(c *index.Catalog) error {
 	fmt.Fprintln(w, "\nSELLER\tJOB\tBUYER'S COPY\tVERDICT")
 	for _, s := range c.Sellers {
 		for _, d := range s.Deals {
-			verdict := "verified"
-			if name := report.FirstFailure(d); name != "" {
-				verdict = "failed: " + name
+			verdict := "verified: " + strings.ToLower(d.Ending())
+			if c := d.FirstFailure(); c != nil {
+				verdict = "not verified: " + c.Name
 			}
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", s.DisplayName, d.JobID, d.BuyerBundleRef, verdict)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signeddir/signeddir/internal/cli/command"
+	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/dacs/report"
 	"github.com/signeddir/signeddir/internal/text/printable"
 	"github.com/signeddir/signeddir/wire/dacs"
@@ -23,8 +24,8 @@ func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify --data DIR [--rpc URL] BUNDLE_REF",
 		Short: "Print the checks of the deal that holds a bundle",
-		Long: `Print, as the deal page does, each check and its result, the owners, and the
-seller's delivery attestation. BUNDLE_REF is the locator of either party's copy.
+		Long: `Print, as the deal page does, each check and its result, the owners, the
+evidence, and the seller's delivery attestation. BUNDLE_REF is the locator of either party's copy.
 
 With a node, the copies are read and checked again now. Without one, the checks
 are those of the last pass. The index is not changed, and may be in use.
@@ -71,6 +72,9 @@ func printReport(w io.Writer, r report.Report) {
 	} else {
 		line("owners", "not confirmed")
 	}
+	for _, c := range r.Evidence.Copies {
+		line(c.Role+" says", c.Ending)
+	}
 	if r.Verified() {
 		line("outcome", r.Outcome+", from the seller's side")
 	}
@@ -88,6 +92,15 @@ func printReport(w io.Writer, r report.Report) {
 			c.Name += ": " + c.Detail
 		}
 		fmt.Fprintf(w, "  %-9s%s\n", c.Result, printable.String(c.Name))
+	}
+
+	for _, c := range r.Evidence.Trees() {
+		if c.Shared {
+			fmt.Fprintln(w, "\nBoth copies cite:")
+		} else {
+			fmt.Fprintf(w, "\nThe %s's copy cites:\n", c.Role)
+		}
+		printCited(w, c.Cites, -1, "  ")
 	}
 
 	if d := r.Delivery; d.JSON == "" {
@@ -108,5 +121,15 @@ func printReport(w io.Writer, r report.Report) {
 		fmt.Fprintln(w, "\nverified")
 	} else {
 		fmt.Fprintln(w, "\nnot verified")
+	}
+}
+
+// printCited prints, as a tree, what the artifact at an index cites, or for -1 the copy.
+func printCited(w io.Writer, graph []index.Cited, parent int, indent string) {
+	for i, a := range graph {
+		if a.CitedBy == parent {
+			fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%s%s %s  %s", indent, a.Kind, a.Locator, printable.Cut(a.Says, 200)), " "))
+			printCited(w, graph, i, indent+"  ")
+		}
 	}
 }

@@ -54,14 +54,20 @@ func (b Binding) accepts(c Copy) bool {
 	return c.Valid && c.Job == b.Job && c.Role == b.Role && c.Hash == b.BundleHash && holder == b.Signer && !b.WrongAddress
 }
 
-type resolution struct {
-	locator string // empty if the side does not resolve
+// A boundCopy is a copy that a binding accepts, with its graph.
+type boundCopy struct {
+	locator string
 	Copy
+	graph
+}
+
+type resolution struct {
+	accepted        []boundCopy // by locator
 	unavailable     bool
 	reads, bindings int
 }
 
-// resolve is DX-BIND-4.
+// resolve is the part of DX-BIND-4 that reads.
 func (p *pass) resolve(s side) (r resolution) {
 	if p.overflowed[s] {
 		return r
@@ -76,23 +82,33 @@ func (p *pass) resolve(s side) (r resolution) {
 		return r
 	}
 
-	copies := map[string]Copy{}
 	for _, locator := range addresses {
 		program := p.read(locator)
 		r.reads++
 		r.unavailable = r.unavailable || program.Failure == Unavailable
-		copies[locator], _ = program.Data.(Copy)
+		c, _ := program.Data.(Copy)
+		if slices.ContainsFunc(p.bindings[s], func(b Binding) bool { return b.Locator == locator && b.accepts(c) }) {
+			g := p.walk(c)
+			r.accepted, r.reads, r.unavailable = append(r.accepted, boundCopy{locator, c, g}), r.reads+g.reads, r.unavailable || g.unavailable
+		}
 	}
-	accepted := keep(addresses, func(locator string) bool {
-		return slices.ContainsFunc(p.bindings[s], func(b Binding) bool { return b.Locator == locator && b.accepts(copies[locator]) })
+	return r
+}
+
+// choose is the rest of DX-BIND-4. The locator is empty if the side does not
+// resolve in the record.
+func (r resolution) choose(record string, listings []Entry) boundCopy {
+	left := keep(r.accepted, func(c boundCopy) bool {
+		_, listed := listingOf(c.Copy, c.graph, record, listings)
+		return c.whole && listed
 	})
 	// Whether there is one group or several, copies that all parties signed go
 	// before the others, and what is left must be of one group.
-	if full := keep(accepted, func(locator string) bool { return copies[locator].SignedByAll }); len(full) > 0 {
-		accepted = full
+	if full := keep(left, func(c boundCopy) bool { return c.SignedByAll }); len(full) > 0 {
+		left = full
 	}
-	if len(accepted) > 0 && !slices.ContainsFunc(accepted, func(locator string) bool { return copies[locator].Hash != copies[accepted[0]].Hash }) {
-		r.locator, r.Copy = accepted[0], copies[accepted[0]]
+	if len(left) == 0 || slices.ContainsFunc(left, func(c boundCopy) bool { return c.Hash != left[0].Hash }) {
+		return boundCopy{}
 	}
-	return r
+	return left[0]
 }

@@ -48,7 +48,7 @@ func (p *pass) buildCatalog() {
 		}
 		listings[i].RevokedBy = p.revoked[l.Hash]
 	}
-	p.catalog = Catalog{slices.Sorted(maps.Keys(records)), listings, p.verifyDeals()}
+	p.catalog = Catalog{slices.Sorted(maps.Keys(records)), listings, p.verifyDeals(listings)}
 }
 
 // readListings is DX-CAT-2 and DX-CAT-3.

@@ -19,7 +19,7 @@ type Tx struct {
 type Program struct {
 	Failure     Failure // if not empty, the rest cannot be seen
 	Owner, Name string
-	// Data is a Listing, Marker, Agreement, Copy or Binding; a string for an object
+	// Data is a Listing, Marker, Agreement, Copy, Binding or *Cited; a string for an object
 	// with no signature; or nil if it is not an object.
 	Data any
 }
@@ -42,6 +42,9 @@ type Listing struct {
 	Hash           string
 	Seller, Signer string
 	NotAfter       int64 // 0 if it never expires
+	Category       string
+	Pipeline       string // stands for its commit step and its pay steps
+	Cancellable    bool   // its cancellation policy is pre-commit
 	Valid          bool
 }
 
@@ -57,6 +60,9 @@ type Marker struct {
 // An Agreement ties a buyer's job to a seller.
 type Agreement struct {
 	Job, Buyer, Seller, Rail string
+	Hash, Listing            string // its own, and that of the listing that it names
+	Pipeline                 string // that its type and its payouts suit
+	Price                    Price
 	Valid                    bool
 }
 
@@ -67,6 +73,7 @@ type Copy struct {
 	Outcome                  string
 	Story                    string // stands for its type, faulted party and phases
 	Valid, SignedByAll       bool
+	*Contents
 }
 
 // A Binding is Signer's word on where its copy is.

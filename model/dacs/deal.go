@@ -1,8 +1,10 @@
 package dacs
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // A Deal names a job's parties and their copies (section 20). Seller and
@@ -21,6 +23,9 @@ type Verdict struct {
 	SignatureVerified, Verified bool
 	BuyerCopy, SellerCopy       string // where each side resolved, if it did
 	Reads, Bindings             int    // what resolving the two sides took
+	// Once both sides resolve, the kinds and locators in the chosen copy's graph, and its result.
+	Graph  string
+	Result *Result
 }
 
 // lowestCopy returns the lowest of an owner's copies for a job and role whose
@@ -46,13 +51,13 @@ func (p *pass) scanDeals() (deals []Deal) {
 		d := Deal{Job: job, Rail: "unknown", Buyer: buyer, BuyerRef: locator}
 
 		// DX-DEAL-2
-		if at, _ := p.Locate(buyer, "dacs3:agreement:"+job); at != "" && !p.duplicate(buyer, "dacs5:bundle:"+job) {
-			program := p.read(at)
-			if a, _ := program.Data.(Agreement); a.Valid && a.Job == job && a.Buyer == buyer {
+		if !p.duplicate(buyer, "dacs3:agreement:"+job) && !p.duplicate(buyer, "dacs5:bundle:"+job) {
+			a, unavailable := p.attribute(d)
+			if a.Valid {
 				d.Seller, d.Rail = a.Seller, a.Rail
 			}
 			for _, last := range p.deals {
-				if last.Job == job && last.Buyer == buyer && program.Failure == Unavailable {
+				if last.Job == job && last.Buyer == buyer && unavailable {
 					d.Seller, d.Rail = last.Seller, last.Rail
 				}
 			}
@@ -65,6 +70,31 @@ func (p *pass) scanDeals() (deals []Deal) {
 		deals = append(deals, d)
 	}
 	return deals
+}
+
+// attribute looks for a deal's agreement by its name, and then through the
+// buyer's copy. What it returns is valid only if it gives the deal a seller.
+func (p *pass) attribute(d Deal) (_ Agreement, unavailable bool) {
+	suits := func(a Agreement) bool { return a.Valid && a.Job == d.Job && a.Buyer == d.Buyer }
+	if at, _ := p.Locate(d.Buyer, "dacs3:agreement:"+d.Job); at != "" {
+		program := p.read(at)
+		if a, _ := program.Data.(Agreement); suits(a) || program.Failure == Unavailable {
+			return a, program.Failure == Unavailable
+		}
+	}
+	program := p.read(d.BuyerRef)
+	c, _ := program.Data.(Copy)
+	if !c.Valid || c.Job != d.Job || c.Buyer != d.Buyer {
+		return Agreement{}, program.Failure == Unavailable
+	}
+	ref, agreed := c.agreementRef()
+	if !agreed {
+		return Agreement{Seller: c.Seller, Rail: "unknown", Valid: c.SignedByAll && strings.HasPrefix(c.Outcome, "aborted")}, false
+	}
+	_, program = p.fetch(c, ref)
+	a, _ := program.Data.(Agreement)
+	a.Valid = suits(a) && a.Hash == ref.Hash
+	return a, program.Failure == Unavailable
 }
 
 // recordedDeals is DX-DEAL-4.
@@ -85,7 +115,7 @@ func (p *pass) recordedDeals() (all []Verdict) {
 	return all
 }
 
-func (p *pass) verifyDeals() (all []Verdict) {
+func (p *pass) verifyDeals(listings []Entry) (all []Verdict) {
 	resolved := map[side]resolution{}
 	once := func(s side) resolution { // DX-BIND-2
 		if _, done := resolved[s]; !done {
@@ -94,25 +124,25 @@ func (p *pass) verifyDeals() (all []Verdict) {
 		return resolved[s]
 	}
 	for _, v := range p.recordedDeals() {
-		buyer, seller := once(side{v.Job, "buyer", v.Buyer}), once(side{v.Job, "seller", v.Seller})
+		b, s := once(side{v.Job, "buyer", v.Buyer}), once(side{v.Job, "seller", v.Seller})
+		buyer, seller := b.choose(v.Record, listings), s.choose(v.Record, listings)
 		v.BuyerCopy, v.SellerCopy = buyer.locator, seller.locator
-		v.Reads, v.Bindings = buyer.reads+seller.reads, buyer.bindings+seller.bindings
+		v.Reads, v.Bindings = b.reads+s.reads, b.bindings+s.bindings
 
 		// DX-DEAL-5
 		if buyer.locator != "" && seller.locator != "" {
-			names := func(c Copy) bool { return c.Buyer == v.Buyer && c.Seller == v.Record }
 			v.SignatureVerified, v.BuyerRef, v.SellerRef = true, buyer.locator, seller.locator
-			v.Verified = names(buyer.Copy) && names(seller.Copy) && agree(buyer.Copy, seller.Copy)
+			v.Verified = v.namedBy(buyer.Copy) && v.namedBy(seller.Copy) && agree(buyer.Copy, seller.Copy)
+			v.settle(buyer, seller, listings)
 		}
 
 		// DX-DEAL-6
-		excused := func(r resolution) bool { return r.locator != "" || r.unavailable }
 		i := slices.IndexFunc(p.catalog.Deals, func(last Verdict) bool {
 			return last.SignatureVerified && last.Record == v.Record && last.Job == v.Job && last.Buyer == v.Buyer && last.Seller == v.Seller
 		})
-		if i >= 0 && (buyer.unavailable || seller.unavailable) && excused(buyer) && excused(seller) {
+		if i >= 0 && (b.unavailable || s.unavailable) && (b.unavailable || buyer.locator != "") && (s.unavailable || seller.locator != "") {
 			last := p.catalog.Deals[i]
-			last.Rail, last.Declared = v.Rail, v.Declared
+			last.Declared = v.Declared
 			v = last
 		}
 
@@ -125,14 +155,40 @@ func (p *pass) verifyDeals() (all []Verdict) {
 	return all
 }
 
-// agree is DX-ART-6.
-func agree(a, b Copy) bool {
-	swapped, ok := map[string]string{
+func (v Verdict) namedBy(c Copy) bool { return c.Buyer == v.Buyer && c.Seller == v.Record }
+
+// settle is DX-EV-10.
+func (v *Verdict) settle(buyer, seller boundCopy, listings []Entry) {
+	c, outcome := seller, seller.Outcome
+	if !v.namedBy(seller.Copy) {
+		c, outcome = buyer, opposite(buyer.Outcome)
+	}
+	l, _ := listingOf(c.Copy, c.graph, v.Record, listings)
+	a, agreed := c.agreement()
+	v.Rail = map[bool]string{true: a.Rail, false: "unknown"}[agreed]
+	v.Result = &Result{
+		SellerOutcome: outcome, FinalisedAt: c.FinalisedAt, Category: l.Category, Price: a.Price,
+		Neutral: strings.HasPrefix(outcome, "aborted") && c.Cancelled && l.Cancellable,
+	}
+	var parts []string
+	for _, n := range c.nodes {
+		parts = append(parts, n.Kind+" "+n.locator)
+		switch cited, _ := n.data.(*Cited); n.Kind {
+		case "evidence":
+			v.Result.Payments = append(v.Result.Payments, cited.Payments...)
+		case "rating":
+			v.Result.Ratings = append(v.Result.Ratings, cited.Rating)
+		}
+	}
+	v.Graph = strings.Join(parts, ", ")
+}
+
+// agree is DX-ART-6, for plain copies.
+func agree(a, b Copy) bool { return a.Story == b.Story && a.Outcome == opposite(b.Outcome) }
+
+func opposite(outcome string) string {
+	return cmp.Or(map[string]string{
 		"failed-perm": "failed-counterparty", "failed-counterparty": "failed-perm",
 		"aborted-by-self": "aborted-by-other", "aborted-by-other": "aborted-by-self",
-	}[b.Outcome]
-	if !ok {
-		swapped = b.Outcome
-	}
-	return a.Story == b.Story && a.Outcome == swapped
+	}[outcome], outcome)
 }

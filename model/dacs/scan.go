@@ -122,8 +122,11 @@ func (p *pass) learn(e errand, program Program) {
 			p.store(b)
 		}
 	}
-	// Every artifact is signed, and a string stands for an object that is not.
+	// Every artifact but an attestation is signed, and a string stands for an object that is not.
 	_, unsigned := program.Data.(string)
+	if a, ok := program.Data.(*Cited); ok {
+		unsigned = a.Kind == "attestation"
+	}
 	if kind, _ := classify(program); isHeld || kind != "" || program.Data != nil && !unsigned {
 		p.held[e.locator], p.doubted[e.locator] = program, false
 	}

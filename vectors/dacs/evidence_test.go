@@ -72,7 +72,7 @@ func TestGraphVectors(t *testing.T) {
 			for _, a := range g.Artifacts {
 				graph = append(graph, dacs.Object{"kind": a.Kind, "locator": a.Locator})
 			}
-			for _, p := range g.Payments {
+			for _, p := range append(g.Payments, g.Derived...) {
 				payments = append(payments, p.ID)
 			}
 			if diff := gocmp.Diff(c.Expect, dacs.Object{"graph": graph, "payments": payments}); err == nil && diff != "" {

@@ -105,13 +105,9 @@ type Payment struct {
 	PhaseIndex float64 `json:"phaseIndex"`
 }
 
-// paymentID names the payment in an entry of paymentTxRefs, or returns "". An
-// entry that describes a transaction gets one id however it spells the hash.
-func paymentID(v any) string {
-	o := obj(v)
-	if id := cmp.Or(str(v), str(o["txId"]), str(o["id"])); id != "" {
-		return id
-	}
+// derivedID names the transaction that an entry of paymentTxRefs describes, in
+// one way however the entry spells its hash, or returns "".
+func derivedID(o Object) string {
 	var tx string
 	for _, name := range []string{
 		"txHash", "settlementTxHash", "lockTxHash", "revealTxHash", "claimTxHash", "refundTxHash", "writeTxHash",

@@ -1,6 +1,7 @@
 package dacs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,7 +19,9 @@ type Graph struct {
 	Artifacts []Artifact // in the order in which they were read
 	Agreement *Agreement // nil for an abort that cites none
 	Ratings   []Rating
-	Payments  []Payment
+	// Payments are those that evidence names by an id. Derived are those that it
+	// describes, by a hash and a network, and whose ids are made from that.
+	Payments, Derived []Payment
 }
 
 // An Artifact is a member of a [Graph].
@@ -185,8 +188,11 @@ func (w *walk) add(kind string, ref Reference, citedBy int) error {
 		w.Ratings = append(w.Ratings, Rating{a.Signer, claimOf(o["target"]), str(o["targetRole"]), int(num(o["value"])), num(o["ratedAt"]), a.Hash})
 	case KindEvidence:
 		for _, v := range arr(o["paymentTxRefs"]) {
-			if id := paymentID(v); id != "" {
-				w.Payments = append(w.Payments, Payment{id, num(o["observedAt"]), num(o["phaseIndex"])})
+			p := Payment{cmp.Or(str(v), str(obj(v)["txId"]), str(obj(v)["id"])), num(o["observedAt"]), num(o["phaseIndex"])}
+			if p.ID != "" {
+				w.Payments = append(w.Payments, p)
+			} else if p.ID = derivedID(obj(v)); p.ID != "" {
+				w.Derived = append(w.Derived, p)
 			}
 		}
 	}

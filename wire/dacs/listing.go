@@ -101,7 +101,12 @@ func currentShape(r *rules, o Object) {
 	r.need(is[float64](validity["notBefore"]), "validity.notBefore is not a number")
 	r.need(!has(validity, "notAfter") || is[float64](validity["notAfter"]) && num(validity["notAfter"]) >= num(validity["notBefore"]),
 		"validity.notAfter is not a number at or after notBefore")
-	r.need(pricingFits(obj(o["pricing"]), checkPipeline(r, o)), "pricing is malformed, or does not suit the negotiate step")
+	if pricing := obj(o["pricing"]); !pricingFits(pricing, checkPipeline(r, o)) {
+		for _, name := range []string{"price", "bandCenter", "reservePrice", "unitPrice", "minTotal"} {
+			r.need(!has(pricing, name) || isPrice(pricing[name]), "pricing."+name+" needs a currency, and an amount that is a decimal string above 0 with no needless zeros")
+		}
+		r.need(false, "pricing is malformed, or does not suit the negotiate step")
+	}
 	r.need(is[Object](o["signature"]), "signature is not an object")
 }
 

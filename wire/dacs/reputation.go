@@ -20,6 +20,7 @@ type Result struct {
 	Category            string    `json:"category,omitempty"`
 	Ratings             []Rating  `json:"ratings,omitzero"`
 	Payments            []Payment `json:"settlementTxIds,omitzero"`
+	Derived             []Payment `json:"derivedTxIds,omitempty"` // see [Graph]
 	CancellationNeutral *bool     `json:"cancellationNeutral,omitempty"`
 }
 
@@ -132,7 +133,7 @@ func counted(deals []VerifiedDeal, now int64) (indexes []int) {
 			continue
 		}
 		indexes = append(indexes, i)
-		for _, p := range d.Payments {
+		for _, p := range slices.Concat(d.Payments, d.Derived) {
 			c, claimed := first[p.ID]
 			if !claimed || cmp.Or(cmp.Compare(p.ObservedAt, c.at), compareUTF16(d.JobID, deals[c.deal].JobID)) < 0 {
 				first[p.ID] = claim{p.ObservedAt, i}
@@ -140,7 +141,7 @@ func counted(deals []VerifiedDeal, now int64) (indexes []int) {
 		}
 	}
 	return slices.DeleteFunc(indexes, func(i int) bool {
-		return slices.ContainsFunc(deals[i].Payments, func(p Payment) bool { return first[p.ID].deal != i })
+		return slices.ContainsFunc(slices.Concat(deals[i].Payments, deals[i].Derived), func(p Payment) bool { return first[p.ID].deal != i })
 	})
 }
 

@@ -73,12 +73,17 @@ const Expiry = fake.Epoch + 3_600_000
 // Listing returns one of the seller's. The one called "shared" also has the
 // other seller among its claims, so that either can sign it.
 func (k Keys) Listing(seller, signer fake.Agent, id string) Artifact {
-	truth := dmodel.Listing{Seller: seller.Claim, Signer: signer.Claim}
+	truth := dmodel.Listing{Seller: seller.Claim, Signer: signer.Claim, Category: "services.other"}
 	truth.Valid = k.Holds(signer.Claim) && (signer.Claim == seller.Claim || id == "shared" && signer.Claim == OtherSeller.Claim)
 	o := signer.Sign("dacs-listing:v1:", seller.Listing(id), func(o dacs.Object) {
 		switch identity := o["seller"].(dacs.Object)["identity"].(dacs.Object); id {
 		case "brief":
 			o["validity"].(dacs.Object)["notAfter"], truth.NotAfter = Expiry, Expiry
+		case "data", "data.weather", "database":
+			o["offering"].(dacs.Object)["category"], truth.Category = id, id
+			if id != "database" {
+				o["terms"], truth.Cancellable = dacs.Object{"cancellationPolicy": "pre-commit"}, true
+			}
 		case "shared":
 			identity["claims"] = append(identity["claims"].([]any), dacs.Object{"ref": OtherSeller.Claim})
 			proof := seller.Signature("dacs-bundle-presentation:v1:" + fake.Hash(identity, "presentation"))
@@ -106,8 +111,14 @@ func (k Keys) Agreement(j fake.Job, rail string, buyerAlone bool) Artifact {
 		o = fake.Cosign(o, j.Buyer)
 	}
 	valid := k.Holds(j.Buyer.Claim, j.Seller.Claim) && (!buyerAlone || j.Buyer.Claim == j.Seller.Claim)
-	return Artifact{k.seal(o), dmodel.Agreement{Job: j.ID, Buyer: j.Buyer.Claim, Seller: j.Seller.Claim, Rail: rail, Valid: valid}}
+	return Artifact{k.seal(o), dmodel.Agreement{
+		Job: j.ID, Buyer: j.Buyer.Claim, Seller: j.Seller.Claim, Rail: rail, Valid: valid,
+		Hash: fake.Hash(o), Listing: listingOf(o), Price: dmodel.Price{Thousandths: 2000, Currency: "DEM"},
+	}}
 }
+
+// listingOf returns the hash of the listing that an agreement or a copy was made to name.
+func listingOf(o dacs.Object) string { return o["listingRef"].(dacs.Object)["contentHash"].(string) }
 
 func holderOf(j fake.Job, role string) fake.Agent {
 	if role == "seller" {
@@ -126,6 +137,9 @@ func (k Keys) Copy(j fake.Job, role, outcome, story string, alone bool) Artifact
 	return Artifact{k.seal(o), dmodel.Copy{
 		Job: j.ID, Role: role, Buyer: j.Buyer.Claim, Seller: j.Seller.Claim, Hash: fake.Hash(o, "anchoredByRole"),
 		Outcome: outcome, Story: story, Valid: valid && j.Buyer.Claim != j.Seller.Claim, SignedByAll: !alone,
+		Contents: &dmodel.Contents{Listing: listingOf(o), FinalisedAt: fake.Epoch, Cites: []dmodel.Citation{
+			{Kind: "agreement", Ref: dmodel.Ref{Address: j.AgreementName(), Hash: o["agreementRef"].(dacs.Object)["contentHash"].(string), Logical: true}},
+		}},
 	}}
 }
 

@@ -44,6 +44,9 @@ var MustMeet = []string{
 	"lower copy takes over", "one job, two buyers", "verified", "resolved but not verified", "verified through an outage",
 	"declared and verified", "declared displaces scanned", "side over a ceiling",
 	"bundleRef picks among deals", "owners by jobId alone", "nobody for a deal's ref",
+
+	"verified with a cited amendment", "verified with a cited attestation", "verified with a cited verify result", "verified with a cited rating",
+	"refused for its evidence", "verified deal does not count", "several ratings", "neutral cancellation",
 }
 
 // notePass compares a pass with w.last, the one before it.

@@ -79,7 +79,8 @@ func Settled(c *index.Catalog, w *World) map[string]int {
 		}
 		add(s.Claim, s.DisplayName, s.Discovered, s.OwnerRegistered, s.Identity)
 		for _, l := range s.Listings {
-			if l.ObservedAt = 0; validMarkers[l.ContentHash] > 1 {
+			l.ObservedAt, l.Hint = 0, nil
+			if validMarkers[l.ContentHash] > 1 {
 				l.Revocation = nil
 			}
 			add(s.Claim, l)
@@ -110,6 +111,7 @@ func (w *World) Anchor(owner fake.Agent, name string, a Artifact) string {
 
 func (w *World) AnchorSide(j fake.Job, role string) (ref string) {
 	party, bundle := holderOf(j, role), Everyone.Copy(j, role, "completed", "ok", false)
+	w.anchorOnce(j.Seller, "service", Everyone.Listing(j.Seller, j.Seller, "service"))
 	ref = w.Anchor(party, j.CopyName(role), bundle)
 	w.Anchor(party, "binding of "+ref, Everyone.Binding(party, bundle, ref, ""))
 	return ref

@@ -6,11 +6,13 @@ package dacsworld
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -83,13 +85,18 @@ func New(t dacsrig.T, b dmodel.Bounds, met Met) *World {
 	}
 }
 
+var locatorPattern = regexp.MustCompile(`stor-[0-9a-f]{40}\b`)
+
 // write anchors a program, or overwrites it. The transaction holds the data, and
-// so mentions the address in a binding too.
+// so mentions the address in a binding, and those that it cites, too.
 func (w *World) write(p Program) {
 	w.Node.AnchorAt(p.Locator, p.Owner.Owner, p.Name, p.json)
 	mentions := []string{p.Locator}
 	if b, ok := p.Truth.(dmodel.Binding); ok {
 		mentions = append(mentions, b.Locator)
+	} else if o, ok := p.json.(dacs.Object); ok {
+		text, _ := json.Marshal(o) // as the fake node writes it
+		mentions = append(mentions, locatorPattern.FindAllString(string(text), -1)...)
 	}
 	w.Programs[p.Locator] = p
 	w.noteTx(mentions...)
@@ -269,6 +276,7 @@ func (w *World) observe(o *dmodel.Outcome) {
 				Deal: modelDeal(d.Deal), Record: record.Claim, Declared: d.SellerFromAgreement == "",
 				SignatureVerified: d.SignatureVerified, Verified: d.RefsVerified,
 				BuyerCopy: d.Evidence.BuyerCopy, SellerCopy: d.Evidence.SellerCopy, Reads: int(d.Evidence.Reads), Bindings: int(d.Evidence.Bindings),
+				Graph: graphOf(d),
 			})
 		}
 	}
@@ -284,6 +292,10 @@ func (w *World) compare(got, want dmodel.Outcome) {
 			queues[hash] = append(queues[hash], dmodel.Candidate{Locator: c.Locator, Owner: c.Owner, State: c.State})
 		}
 	}
+	verdicts := slices.Clone(want.Catalog.Deals)
+	for i := range verdicts {
+		verdicts[i].Result = nil // which compareReputation covers
+	}
 	var listings []dmodel.Entry
 	for _, l := range want.Catalog.Listings {
 		l.Listing = dmodel.Listing{Hash: l.Hash, Seller: l.Seller}
@@ -298,7 +310,8 @@ func (w *World) compare(got, want dmodel.Outcome) {
 	Equal(w.t, "DX-CAT-2, DX-CAT-3, DX-NODE-4: the listings", Set(got.Catalog.Listings), Set(listings))
 	Equal(w.t, "DX-SCAN-5, DX-DEAL-1, DX-DEAL-2, DX-DEAL-3: the scanned deals", Set(got.Deals), Set(want.Deals))
 	Equal(w.t, "DX-CAT-1: the records", Set(got.Catalog.Records), Set(want.Catalog.Records))
-	Equal(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4, DX-REG-1, DX-REG-3: the catalog's deals", Set(got.Catalog.Deals), Set(want.Catalog.Deals))
+	Equal(w.t, "DX-DEAL-4, DX-DEAL-5, DX-DEAL-6, DX-BIND-1, DX-BIND-3, DX-BIND-4, DX-REG-1, DX-REG-3, DX-EV-2 to DX-EV-8: the catalog's deals", Set(got.Catalog.Deals), Set(verdicts))
+	w.compareReputation(want.Catalog)
 	if !want.Failed { // Otherwise some were on their way when the pass stopped.
 		Equal(w.t, "DX-SCAN-3, DX-BIND-2, DX-NODE-5: the reads of each locator", got.Reads, want.Reads)
 	}

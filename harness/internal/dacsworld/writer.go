@@ -182,7 +182,7 @@ func (g *Writer) drawCopy(j fake.Job, role, outcome string) Artifact {
 }
 
 func (g *Writer) drawAgreement(j fake.Job) Artifact {
-	return g.ring(j.Seller).Agreement(j, rig.Pick(g.T, "rail", "pay-dem", "pay-x402"), g.OneIn(16, "buyer alone"))
+	return g.ring(j.Seller).Agreement(j, rig.Pick(g.T, "rail", "pay-dem", "pay-dem", "pay-dem", "pay-x402"), g.OneIn(16, "buyer alone"))
 }
 
 func (g *Writer) drawBinding(bundle Artifact, locator string, flawed bool) Artifact {
@@ -217,6 +217,9 @@ func (g *Writer) agreement(j fake.Job) {
 
 func (g *Writer) Deal() {
 	j, ending := g.drawJob(), rig.Pick(g.T, "ending", endings...)
+	if g.Keys.Holds(j.Seller.Claim) && !g.OneIn(8, "no listing") {
+		g.Each(func(w *World) { w.anchorOnce(j.Seller, "service", g.Keys.Listing(j.Seller, j.Seller, "service")) })
+	}
 	if !g.OneIn(6, "no agreement") {
 		g.agreement(j)
 	}

@@ -57,7 +57,10 @@ func New(ix *index.Indexer, o Options) *http.ServeMux {
 		method, path string
 		handle       handler
 	}{
+		{"GET", "/api/dacs", s.root},
 		{"GET", "/api/dacs/listings", s.listings},
+		{"GET", "/api/dacs/inspect-service/{id}/{version}", s.inspect},
+		{"GET", "/api/dacs/verdict", s.verdict},
 		{"GET", "/api/dacs/listings/{id}/{version}", s.listing},
 		{"GET", "/api/dacs/sellers/{claim}", s.seller},
 		{"GET", "/api/dacs/bundles/{jobId}", s.bundles},

@@ -50,7 +50,7 @@ func shop(t *testing.T) *dacsrig.Rig {
 	a := r.Node.AnchorListing(seller, seller.Listing("a", set("offering", object{
 		"title": "Spell-check", "description": " Fast [github:me]  and <b>good</b> [github:you]", "category": "text.edit", "tags": []any{" x ", "y", "x"}, "deliverable": object{},
 	}), set("buyerRequirement", object{"required": []any{7, object{"scheme": "kyc"}}}),
-		set("acceptedRails", []any{object{"railId": "pay-dem"}, object{"railId": "Bad Rail"}, object{"railId": "x402:base"}})))
+		set("acceptedRails", []any{object{"railId": "pay-dem"}, object{"railId": " "}, object{"railId": "x402:base"}})))
 	r.Node.AnchorListing(seller, seller.Listing("b", set("pricing", object{"kind": "metered", "unitPrice": fake.Price("0.5"), "unit": "page", "minTotal": fake.Price("3")})))
 	r.Merge(seller.SignRegistration(seller.Registration(set("displayName", "Acme Works"), set("listingAnchors", []any{a})), 0))
 	r.Pass()
@@ -63,7 +63,7 @@ func TestListingFilters(t *testing.T) {
 		"": "abc", "category=text": "a", "category=text.edit": "a", "category=tex": "", "tag=x": "ac", "tag=x&tag=y": "a",
 		"rail=x402:base": "a", "profile=legacy-sdk-v0.1": "c", "profile=fixture-listing": "", "credential=kyc": "a",
 		"primaryClaim=" + strings.ToUpper(other.Claim): "c", "primaryClaim=did:demos": "abc", "primaryClaim=did:demo": "",
-		"priceMax=2": "ab", "priceMax=0.5": "b", "priceMax=0": "", "q=SPELL+check": "a", "q=fixed-price": "abc", "q=metered": "b",
+		"priceMax=3": "ab", "priceMax=2": "a", "identityTier=self-declared": "abc", "minRating=0": "", "priceMax=0": "", "q=SPELL+check": "a", "q=fixed-price": "abc", "q=metered": "b",
 		"q=acme&tag=x": "a", "q=&tag=&priceMax=": "abc", "limit=2": "ab>2", "limit=2&cursor=2": "c", "limit=1&cursor=1": "b>2", "cursor=9": "",
 	} {
 		_, body := r.Get("/api/dacs/listings?" + query)
@@ -90,9 +90,9 @@ func TestRefusals(t *testing.T) {
 	for path, want := range map[string]string{
 		"listings?limit=201": "400 limit", "listings?limit=1.5": "400 limit", "listings?cursor=-1": "400 cursor",
 		"listings?priceMax=-1": "400 priceMax", "listings?priceMax=NaN": "400 priceMax", "listings?profile=x": "400 profile", "listings?q=%zz": "400 the query",
-		"listings?identityTier=verified": "400 identityTier is not supported", "listings?minRating=3": "400 minRating is not supported",
-		"listings?minCompletionRate=0": "400 minCompletionRate is not supported",
-		"listings/a/2":                 "404", "listings/a/1?seller=" + other.Claim: "404", "sellers/nobody": "404", "bundles/" + strings.Repeat("j", 161): "400",
+		"listings?identityTier=gold": "400 identityTier", "listings?minRating=5.1": "400 minRating", "verdict?locator=x": "400 locator",
+		"listings?minCompletionRate=90": "400 minCompletionRate", "inspect-service/a/1": "400 seller", "inspect-service/z/1?seller=" + seller.Claim: "404",
+		"listings/a/2": "404", "listings/a/1?seller=" + other.Claim: "404", "sellers/nobody": "404", "bundles/" + strings.Repeat("j", 161): "400",
 		"artifact?owner=x": "400", "deal-owners?jobId=+": "400", "status?deadLetterLimit=101": "400", "status?locator=x": "400",
 		"register": "405", "nothing": "404",
 	} {

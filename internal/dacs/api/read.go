@@ -2,73 +2,26 @@ package api
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
 
-	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-func (s *server) listings(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.ix.Catalog(r.Context())
-	if err != nil {
-		return err
-	}
-	page, err := Search(c, r.URL.Query())
-	if err != nil {
-		return err
-	}
-	return replyCacheable(w, r, c.GeneratedAt, page)
-}
-
 func (s *server) listing(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.ix.Catalog(r.Context())
+	c, l, err := s.named(r)
 	if err != nil {
 		return err
 	}
-	id, version, claim := r.PathValue("id"), r.PathValue("version"), strings.TrimSpace(r.URL.Query().Get("seller"))
-	sellers := c.Sellers
-	if claim != "" {
-		one, _ := c.Seller(claim)
-		sellers = []index.Seller{one}
+	program, _ := s.ix.Read(r.Context(), l.Anchor.Locator)
+	signed := program.Data
+	if signed == nil {
+		return refuse(http.StatusBadGateway, "the listing cannot be read from the node")
 	}
-	for _, seller := range sellers {
-		for _, l := range seller.Listings {
-			if l.ListingID != id || strconv.FormatInt(l.Version, 10) != version {
-				continue
-			}
-			program, _ := s.ix.Read(r.Context(), l.Anchor.Locator)
-			signed := program.Data
-			if signed == nil {
-				return refuse(http.StatusBadGateway, "the listing cannot be read from the node")
-			}
-			if v, err := dacs.VerifyListing(signed); err != nil || v.Hash != l.ContentHash {
-				return refuse(http.StatusBadGateway, "the node no longer holds the listing that was indexed")
-			}
-			return replyCacheable(w, r, c.GeneratedAt, signed)
-		}
+	if v, err := dacs.VerifyListing(signed); err != nil || v.Hash != l.ContentHash {
+		return refuse(http.StatusBadGateway, "the node no longer holds the listing that was indexed")
 	}
-	return refuse(http.StatusNotFound, "no such listing")
-}
-
-func (s *server) seller(w http.ResponseWriter, r *http.Request) error {
-	c, err := s.ix.Catalog(r.Context())
-	if err != nil {
-		return err
-	}
-	seller, ok := c.Seller(r.PathValue("claim"))
-	if !ok {
-		return refuse(http.StatusNotFound, "no such seller")
-	}
-	var identity any = seller.Identity
-	if seller.Identity == nil {
-		identity = members{
-			"profile": dacs.ProfileLegacy, "primaryClaim": seller.Claim, "assurance": "signing-key-only", "identityLinks": []any{},
-			"limitation": "No listing of this seller presents an identity, so only its signing key is known.",
-		}
-	}
-	return replyCacheable(w, r, c.GeneratedAt, members{"listings": seller.Listings, "identity": identity, "deals": seller.Deals})
+	return replyCacheable(w, r, c.GeneratedAt, signed)
 }
 
 func (s *server) bundles(w http.ResponseWriter, r *http.Request) error {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"net/http"
 	"net/url"
@@ -13,106 +14,99 @@ import (
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
-// Page is a page of active listings.
-type Page struct {
-	Listings []*index.Listing `json:"listings"`
-	Cursor   string           `json:"cursor,omitempty"` // of the next page, if there is one
-	Total    int              `json:"total"`
-}
+// maxPageBytes ends a page early, since the SDK's client refuses one over 2 MiB
+// and 200 large listings would be more.
+const maxPageBytes = 1 << 20
 
-// Search applies the query of /api/dacs/listings to a catalog. Its error is the
-// client's mistake, in words for the client.
-func Search(c *index.Catalog, q url.Values) (Page, error) {
+func (s *server) listings(w http.ResponseWriter, r *http.Request) error {
+	q := r.URL.Query()
 	limit, err := integer(q, "limit", 50, 1, 200)
 	if err != nil {
-		return Page{}, err
+		return err
 	}
 	offset := 0
 	if q.Get("cursor") != "" {
 		if offset, err = integer(q, "cursor", 0, 0, math.MaxInt32); err != nil {
-			return Page{}, err
+			return err
 		}
 	}
-	filters, err := parseFilters(q)
+	query, err := ParseQuery(q)
 	if err != nil {
-		return Page{}, err
+		return err
 	}
-	page := Page{Listings: []*index.Listing{}}
-	for _, s := range c.Sellers {
-		for i := range s.Listings {
-			l := &s.Listings[i]
-			if l.Status != "active" || slices.ContainsFunc(filters, func(f filter) bool { return !f(l) }) {
-				continue
-			}
-			if page.Total++; page.Total > offset && len(page.Listings) < limit {
-				page.Listings = append(page.Listings, l)
-			}
+	c, err := s.ix.Catalog(r.Context())
+	if err != nil {
+		return err
+	}
+	matches, err := c.Search(query)
+	if err != nil {
+		return err
+	}
+
+	page := struct {
+		Listings []json.RawMessage `json:"listings"`
+		Cursor   string            `json:"cursor,omitempty"`
+		Total    int               `json:"total"`
+	}{Listings: []json.RawMessage{}, Total: matches.Len()}
+	size := 0
+	for _, l := range matches.Page(offset, limit) {
+		summary, err := encode(struct {
+			*index.Listing
+			Inspection members `json:"inspection"`
+		}{l, members{"artifactType": profileKind, "maturity": "listed", "href": listingPath("inspect-service", l)}})
+		if err != nil {
+			return err
+		}
+		page.Listings = append(page.Listings, summary)
+		if size += len(summary); size > maxPageBytes {
+			break
 		}
 	}
-	if page.Total-offset > limit {
-		page.Cursor = strconv.Itoa(offset + limit)
+	link := fmt.Sprintf(`<%s>; rel="self"`, address(r, q))
+	if next := offset + len(page.Listings); next < page.Total {
+		page.Cursor = strconv.Itoa(next)
+		q.Set("cursor", page.Cursor)
+		link += fmt.Sprintf(`, <%s>; rel="next"`, address(r, q))
 	}
-	return page, nil
+	w.Header().Set("Link", link)
+	return replyCacheable(w, r, c.GeneratedAt, page)
 }
 
-type (
-	listing = index.Listing
-	filter  func(*listing) bool
-)
-
-// parseFilters ignores empty parameters, which is what a blank form field sends.
-func parseFilters(q url.Values) (filters []filter, err error) {
-	for _, name := range []string{"identityTier", "minCompletionRate", "minRating"} {
-		if q.Get(name) != "" {
-			return nil, refuse(http.StatusBadRequest, "%s is not supported: this indexer derives neither identity tiers nor reputation", name)
+// ParseQuery reads the filters of /api/dacs/listings. It ignores empty ones,
+// which is what a blank form field sends. Its error is the client's mistake, in
+// words for the client.
+func ParseQuery(v url.Values) (q index.Query, err error) {
+	q = index.Query{
+		Text: v.Get("q"), Category: v.Get("category"), Tags: v["tag"], Rail: v.Get("rail"), Credential: v.Get("credential"),
+		Profile: v.Get("profile"), Seller: v.Get("primaryClaim"), Currency: strings.TrimSpace(v.Get("currency")), Tier: v.Get("identityTier"),
+	}
+	switch {
+	case q.TooLong():
+		return q, refuse(http.StatusBadRequest, "q must have at most %d words", index.MaxWords)
+	case len(q.Tags) > 32:
+		return q, refuse(http.StatusBadRequest, "tag can be given at most 32 times")
+	case !slices.Contains([]string{"", dacs.ProfileCurrent, dacs.ProfileLegacy, "fixture-listing"}, q.Profile):
+		return q, refuse(http.StatusBadRequest, "profile must be %s, %s or fixture-listing", dacs.ProfileCurrent, dacs.ProfileLegacy)
+	case !slices.Contains([]string{"", "institutional", "verified", "self-declared"}, q.Tier):
+		return q, refuse(http.StatusBadRequest, "identityTier must be institutional, verified or self-declared")
+	}
+	for _, limit := range []struct {
+		name, allowed string
+		most          float64
+		to            **float64
+	}{
+		{"priceMax", "0 or above", math.MaxFloat64, &q.PriceMax},
+		{"minCompletionRate", "from 0 to 1", 1, &q.MinCompletionRate},
+		{"minRating", "from 0 to 5", 5, &q.MinRating},
+	} {
+		if v.Get(limit.name) == "" {
+			continue
 		}
-	}
-	add := func(value string, match func(*listing, string) bool) {
-		if value != "" {
-			filters = append(filters, func(l *listing) bool { return match(l, value) })
+		n, err := strconv.ParseFloat(strings.TrimSpace(v.Get(limit.name)), 64)
+		if err != nil || math.IsNaN(n) || n < 0 || n > limit.most {
+			return q, refuse(http.StatusBadRequest, "%s must be a number, %s", limit.name, limit.allowed)
 		}
+		*limit.to = &n
 	}
-	under := func(s, prefix, separator string) bool { return s == prefix || strings.HasPrefix(s, prefix+separator) }
-
-	if !slices.Contains([]string{"", dacs.ProfileCurrent, dacs.ProfileLegacy, "fixture-listing"}, q.Get("profile")) {
-		return nil, refuse(http.StatusBadRequest, "profile must be %s, %s or fixture-listing", dacs.ProfileCurrent, dacs.ProfileLegacy)
-	}
-	add(q.Get("profile"), func(l *listing, v string) bool { return l.Profile == v })
-	add(q.Get("category"), func(l *listing, v string) bool { return under(l.Offering.Category, v, ".") })
-	for _, tag := range q["tag"] {
-		add(tag, func(l *listing, v string) bool { return slices.Contains(l.Offering.Tags, v) })
-	}
-	add(q.Get("rail"), func(l *listing, v string) bool { return slices.Contains(l.Offering.Rails, v) })
-	add(strings.ToLower(q.Get("primaryClaim")), func(l *listing, v string) bool { return under(strings.ToLower(l.Seller.Claim), v, ":") })
-	if v := q.Get("priceMax"); v != "" {
-		most, err := strconv.ParseFloat(strings.TrimSpace(v), 64)
-		if err != nil || !(most >= 0) || math.IsInf(most, 0) {
-			return nil, refuse(http.StatusBadRequest, "priceMax must be a number, 0 or above")
-		}
-		filters = append(filters, func(l *listing) bool {
-			price, err := strconv.ParseFloat(l.Pricing.PriceHint, 64)
-			return err == nil && price <= most
-		})
-	}
-	add(q.Get("credential"), requires)
-	add(fold(strings.TrimSpace(q.Get("q"))), func(l *listing, v string) bool {
-		o := &l.Offering
-		words := slices.Concat([]string{o.Title, o.Description, o.Category}, o.Tags, o.Rails, o.Delivery, o.Negotiation, []string{l.Pricing.Kind, l.Seller.DisplayName})
-		return strings.Contains(fold(strings.Join(words, " ")), v)
-	})
-	return filters, nil
-}
-
-func fold(s string) string { return strings.ReplaceAll(strings.ToLower(s), "-", " ") }
-
-func requires(l *listing, scheme string) bool {
-	var requirement dacs.Object
-	if json.Unmarshal(l.BuyerRequirement, &requirement) != nil {
-		return false
-	}
-	required, _ := requirement["required"].([]any)
-	return slices.ContainsFunc(required, func(v any) bool {
-		o, _ := v.(dacs.Object)
-		return o["scheme"] == scheme
-	})
+	return q, nil
 }

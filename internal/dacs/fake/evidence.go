@@ -58,3 +58,25 @@ func (j Job) Rating(rater Agent, value int, edits ...Edit) dacs.Object {
 func Under(listing dacs.Object) Edit {
 	return Set("listingRef", dacs.Object{"listingId": listing["listingId"], "version": listing["listingVersion"], "contentHash": Hash(listing)})
 }
+
+// Ends returns an Edit that gives each party's copy its outcome.
+func Ends(buyer, seller string) Edit {
+	return func(o dacs.Object) {
+		o["outcome"] = map[any]string{"buyer": buyer, "seller": seller}[o["anchoredByRole"]]
+	}
+}
+
+// AnchorDealUnder anchors a deal that is made under a listing, which it does not
+// anchor. The terms, if not nil, edit the agreement, and the rest edit both copies.
+func (n *Node) AnchorDealUnder(j Job, listing dacs.Object, terms Edit, edits ...Edit) (r Refs) {
+	agreed := []Edit{Under(listing)}
+	if terms != nil {
+		agreed = append(agreed, terms)
+	}
+	agreement := j.Agreement(agreed...)
+	at := n.Anchor(j.Buyer.Owner, j.AgreementName(), agreement)
+	edits = append([]Edit{Under(listing), Set("agreementRef", Ref(at, agreement))}, edits...)
+	r = n.AnchorCopies(j, j.Copy("buyer", edits...), j.Copy("seller", edits...))
+	r.Agreement = at
+	return r
+}

@@ -56,6 +56,7 @@ func (p *pass) buildCatalog(pl *plan, declared []Deal) {
 	pl.addDeals(declared, p.scanDeals())
 
 	p.examineQueues(p.catalogListings(pl))
+	p.t.noteMarkers()
 	p.catalogDeals(pl.deals)
 
 	p.t.exec(`DELETE FROM catalog_sellers`)
@@ -94,6 +95,7 @@ type listingRead struct {
 	verified           dacs.Listing
 	owner              string
 	valid, unavailable bool
+	refusal            error // if it was read, and is invalid
 }
 
 func (p *pass) readListing(locator string) listingRead {
@@ -104,7 +106,7 @@ func (p *pass) readListing(locator string) listingRead {
 	p.count(Work{Listings: 1})
 	l, err := dacs.VerifyListing(program.Data)
 	if err != nil {
-		return listingRead{}
+		return listingRead{refusal: err}
 	}
 	return listingRead{Listing: summarize(program.Data, l, locator, p.now), verified: l, owner: program.Owner, valid: true}
 }
@@ -125,9 +127,13 @@ func (p *pass) catalogListings(pl *plan) (written []dacs.Listing) {
 			case len(last) == 1 && last[0].Seller.Claim == c.record:
 				l = last[0]
 			default:
+				if r.refusal != nil {
+					p.refuse(locator, c.record, listingInvalid, r.refusal)
+				}
 				continue
 			}
 			if l.notAfter != nil && *l.notAfter < float64(p.now) {
+				p.refuse(locator, c.record, listingExpired, errExpired)
 				continue
 			}
 			p.t.storeListing(p.state.generation+1, c.position, l)
@@ -152,7 +158,6 @@ func (p *pass) belongs(r listingRead, locator, record string) bool {
 		p.t.exec(`DELETE FROM listing_rejections WHERE locator = ? AND registration_claim = ?`, locator, record)
 		return true
 	}
-	p.t.exec(`INSERT INTO listing_rejections VALUES (?1, ?2, ?3, 1, ?4, ?4)
-		ON CONFLICT DO UPDATE SET reason_code = ?3, occurrences = occurrences + 1, last_seen_at = ?4`, locator, record, reason, p.now)
+	p.refuse(locator, record, reason, nil)
 	return false
 }

@@ -1,6 +1,9 @@
 package index
 
 import (
+	"errors"
+	"strings"
+
 	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -15,7 +18,8 @@ const notDuplicate = `NOT EXISTS (SELECT 1 FROM programs p WHERE p.owner = a.own
 func (p *pass) scanDeals() (deals []dacs.Deal) {
 	type found struct {
 		dacs.Deal
-		agreement string // its locator
+		agreement string // the locator of the buyer's program by that name, if any
+		duplicate bool   // one of the buyer's names for the job is
 	}
 	var all []found
 	var owner, jobID, locator string
@@ -26,12 +30,20 @@ func (p *pass) scanDeals() (deals []dacs.Deal) {
 	}, `SELECT owner, job_id, min(locator) FROM artifacts a INDEXED BY artifacts_copies WHERE role = 'buyer' AND `+notDuplicate+`
 		GROUP BY owner, job_id ORDER BY min(seen), owner, job_id`)
 	for i, d := range all {
-		if _, duplicate := p.t.program(d.Owners.Buyer, buyerCopyName+d.JobID); !duplicate {
-			all[i].agreement, _ = p.t.program(d.Owners.Buyer, agreementName+d.JobID)
+		if _, all[i].duplicate = p.t.program(d.Owners.Buyer, buyerCopyName+d.JobID); !all[i].duplicate {
+			all[i].agreement, all[i].duplicate = p.t.program(d.Owners.Buyer, agreementName+d.JobID)
 		}
 	}
 
-	inOrder(p, all, func(d found) attribution { return p.attribute(d.Deal, d.agreement) }, func(f found, a attribution) {
+	inOrder(p, all, func(d found) (a attribution) {
+		if d.duplicate {
+			return a
+		}
+		if a = p.attribute(d.Deal, d.agreement); a.valid || a.unavailable {
+			return a
+		}
+		return p.attributeByCopy(d.Deal)
+	}, func(f found, a attribution) {
 		d := f.Deal
 		if a.valid {
 			d.Owners.Seller, d.Rail = a.Seller, a.Rail
@@ -70,6 +82,27 @@ func (r *reader) attribute(d dacs.Deal, locator string) attribution {
 	r.count(Work{Agreements: 1})
 	a, err := dacs.VerifyAgreement(program.Data)
 	return attribution{Agreement: a, valid: err == nil && a.JobID == d.JobID && a.Buyer == d.Owners.Buyer}
+}
+
+// attributeByCopy finds the agreement through the buyer's copy, since it may have
+// any name, and either party may store it. A deal that was abandoned before it
+// had one is attributed by the seller's signature of the copy.
+func (r *reader) attributeByCopy(d dacs.Deal) attribution {
+	c := r.readCopy(d.BuyerBundleRef)
+	if c.err != nil || c.JobID != d.JobID || c.Parties["buyer"] != d.Owners.Buyer {
+		return attribution{unavailable: errors.Is(c.err, errOutage)}
+	}
+	if c.Agreement == (dacs.Reference{}) {
+		return attribution{Agreement: dacs.Agreement{Seller: c.Parties["seller"], Rail: "unknown"}, valid: c.SignedByAll && strings.HasPrefix(c.Outcome, "aborted")}
+	}
+	_, data, err := r.follow(c.Bundle, c.Agreement)
+	if err != nil {
+		return attribution{unavailable: errors.Is(err, errOutage)}
+	}
+	r.count(Work{Agreements: 1})
+	a, err := dacs.VerifyAgreement(data)
+	hash, _ := dacs.ContentHash(data)
+	return attribution{Agreement: a, valid: err == nil && hash == c.Agreement.Hash && a.JobID == d.JobID && a.Buyer == d.Owners.Buyer}
 }
 
 func (t *txn) storeDeal(d dacs.Deal) {

@@ -52,6 +52,7 @@ func TestStrangersCannotDisturbADeal(t *testing.T) {
 	equal(t, "the strangers' own deal", dealOwners(r, job.ID, theirRefs.BuyerCopy), owners(theirs, theirRefs.BuyerCopy, theirRefs.SellerCopy))
 	equal(t, "owners without a ref", dealOwners(r, job.ID, ""), nobody)
 	equal(t, "owners of a copy without an agreement", dealOwners(r, job.ID, copied), nobody)
+	want.Counted = false // which only a Catalog says
 	equal(t, "deals by ref", must(r.Indexer.DealsByRef(t.Context(), refs.BuyerCopy)), []index.Deal{want})
 	if strings.Contains(r.Do("GET", "/api/dacs/bundles/job", "").Body.String(), "padding") {
 		t.Error("a padded copy replaced the buyer's binding")
@@ -83,7 +84,8 @@ func TestWindowsDoNotMatter(t *testing.T) {
 		r := newRig(t)
 		random.Shuffle(len(history), func(i, j int) { history[i], history[j] = history[j], history[i] })
 		for _, w := range history {
-			if r.Node.AnchorAt(at(w.label), w.by.Owner, w.name, w.data); random.IntN(2) == 0 {
+			r.Node.AnchorAt(at(w.label), w.by.Owner, w.name, w.data)
+			if random.IntN(2) == 0 {
 				r.Pass()
 			}
 		}
@@ -144,16 +146,18 @@ func TestDeclaredDealWinsOnlyIfOwnerSigned(t *testing.T) {
 	registration := seller.Registration(set("deals", []any{declared, declared}))
 	r.Merge(registration)
 	r.Pass()
-	equal(t, "rail when unsigned", onlyDeal(t, r).Rail, "pay-dem")
+	equal(t, "attribution when unsigned", onlyDeal(t, r).SellerFromAgreement, seller.Claim)
 	r.Merge(seller.SignRegistration(registration, 0))
 	equal(t, "repeats dropped", r.Pass().OmittedDeals, 1)
-	equal(t, "deal when signed", onlyDeal(t, r).Deal, job.Declared(refs.BuyerCopy, refs.SellerCopy))
+	d := onlyDeal(t, r)
+	equal(t, "deal when signed", []string{d.SellerFromAgreement, d.Rail, d.BuyerBundleRef, d.SellerBundleRef}, []string{"", "pay-dem", refs.BuyerCopy, refs.SellerCopy})
 }
 
 // DX-LOOK-2
 func TestDealOwnersTrustsOnlyResolvedRefs(t *testing.T) {
 	r := newRig(t)
 	r.Node.Anchor(buyer.Owner, job.AgreementName(), job.Agreement())
+	r.Node.AnchorService(job)
 	scanned, hosted := r.Node.Anchor(buyer.Owner, job.CopyName("buyer"), buyerCopy), fake.Locator("hosted")
 	r.Merge(seller.SignRegistration(seller.Registration(set("deals", []any{job.Declared(hosted, "")}),
 		set("bundleBindings", []any{buyer.Binding(buyerCopy, hosted)})), 0))
@@ -190,19 +194,20 @@ func TestResolvingASide(t *testing.T) {
 		failed string
 	}{
 		{"32 bindings", repeat(31, again), ""},
-		{"33 bindings", repeat(32, again), "buyer bindings within limits"},
+		{"33 bindings", repeat(32, again), "buyer's bindings within limits"},
 		{"8 addresses", repeat(7, elsewhere), ""},
-		{"9 addresses", repeat(8, elsewhere), "buyer bindings within limits"},
+		{"9 addresses", repeat(8, elsewhere), "buyer's bindings within limits"},
 		{"a one-sided abort too", func(r *dacsrig.Rig, _ fake.Refs) {
 			bind(r, fake.Cosign(job.Copy("buyer", set("outcome", "aborted-by-other")), buyer))
 		}, ""},
-		{"two fully signed bundles", func(r *dacsrig.Rig, _ fake.Refs) { bind(r, job.Copy("buyer", set("finalisedAt", 1))) }, "buyer copy is unambiguous"},
+		{"two fully signed bundles", func(r *dacsrig.Rig, _ fake.Refs) { bind(r, job.Copy("buyer", set("finalisedAt", 1))) }, "buyer's copy is unambiguous"},
 		{"an overwritten copy", func(r *dacsrig.Rig, refs fake.Refs) {
 			r.Node.Overwrite(refs.SellerCopy, job.Copy("seller", set("finalisedAt", 1)))
-		}, "seller copy is valid and as bound"},
+		}, "seller's copy is valid and as bound"},
 		{"a copy with another seller", func(r *dacsrig.Rig, refs fake.Refs) {
 			r.Node.Delete(refs.BuyerCopy)
-			bind(r, fake.Job{ID: job.ID, Buyer: buyer, Seller: stranger}.Copy("buyer"))
+			bind(r, fake.Job{ID: job.ID, Buyer: buyer, Seller: stranger}.Copy("buyer", fake.Under(job.Listing()),
+				set("outcome", "aborted-by-self"), func(o object) { delete(o, "agreementRef") }))
 		}, "copies name these parties"},
 	} {
 		r := newRig(t)

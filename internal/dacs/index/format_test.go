@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,7 +37,13 @@ func fixtureChain(r *dacsrig.Rig) (markerAt string) {
 	r.Node.AnchorListing(seller, listing)
 	r.Node.AnchorListing(seller, seller.LegacyListing("legacy"))
 	anchorMany(r, seller, forged, 1)
-	r.Node.AnchorDeal(job)
+	// The deal cites nothing, which was enough for format 1.
+	bare := func(o object) {
+		delete(o, "agreementRef")
+		o["listingRef"] = object{"listingId": "service", "version": 1, "contentHash": strings.Repeat("0", 64)}
+	}
+	r.Node.Anchor(buyer.Owner, job.AgreementName(), job.Agreement(bare))
+	r.Node.AnchorCopies(job, job.Copy("buyer", bare), job.Copy("seller", bare))
 	anchorMany(r, stranger, junk, 1)
 	return anchorMany(r, seller, marker, 1)[0]
 }
@@ -77,18 +84,33 @@ func unpackFixture(t *testing.T) (dir string) {
 	return dir
 }
 
+// only returns got without the members that want lacks, which later formats added.
+func only(want, got any) any {
+	maps.DeleteFunc(as[object](got), func(name string, _ any) bool { _, wanted := as[object](want)[name]; return !wanted })
+	for name, member := range as[object](got) {
+		only(as[object](want)[name], member)
+	}
+	for i := range min(len(as[[]any](want)), len(as[[]any](got))) {
+		only(want.([]any)[i], got.([]any)[i])
+	}
+	return got
+}
+
 func TestFormat1Opens(t *testing.T) {
 	var want object
 	if err := json.Unmarshal(must(os.ReadFile("testdata/format1/answers.json")), &want); err != nil {
 		t.Fatal(err)
 	}
 	r := dacsrig.New(t, unpackFixture(t))
-	equal(t, "answers", answers(r), want)
+	equal(t, "answers", only(want, answers(r)), want)
+	equal(t, "verdict, and whether it counts", []any{onlyDeal(t, r).RefsVerified, r.Seller(seller).Reputation.Deals}, []any{true, 0})
 	equal(t, "queue and retries", []int{len(r.Inspect().Queue), len(r.Inspect().Retries)}, []int{2, 1})
 
 	r.Node.Fail(fixtureChain(r), 404) // so that only the store knows of the revocation
 	equal(t, "transactions read again", int64(r.Pass().Txs), r.Node.Tip())
-	equal(t, "answers after a pass", answers(r), want)
+	equal(t, "the deal, judged again", onlyDeal(t, r).FirstFailure().Detail, "agreementRef is missing, and only an abort needs none")
+	delete(want["/api/dacs/sellers/"+seller.Claim].(object), "deals")
+	equal(t, "answers after a pass", only(want, answers(r)), want)
 	equal(t, "ownerRegistered", r.Seller(seller).OwnerRegistered, true)
 }
 

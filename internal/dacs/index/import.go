@@ -241,7 +241,7 @@ func (im *importer) tables() {
 			r.text("locator"), r.count("first_seen_at"), r.count("last_seen_at"), r.count("observations"))
 	})
 	im.rows("listing_rejections", func(r row) {
-		im.exec(`INSERT OR REPLACE INTO listing_rejections VALUES (?, ?, ?, ?, ?, ?)`,
+		im.exec(`INSERT OR REPLACE INTO listing_rejections VALUES (?, ?, ?, ?, ?, ?, '')`,
 			r.text("locator"), r.text("registration_claim"), r.text("reason_code"), r.count("occurrences"), r.count("first_seen_at"), r.count("last_seen_at"))
 	})
 	im.exec(`DELETE FROM scan_runs`)

@@ -119,7 +119,7 @@ func writeLegacy(t *testing.T, n *fake.Node, schema int) (u legacy) {
 	withdrawn := summary(old, oldAt)
 	withdrawn["status"] = "revoked"
 	withdrawn[map[bool]string{true: "revocation", false: "revocationBinding"}[schema == 10]] = object{"markerAnchor": object{"locator": u.withdrawn}, "markerContentHash": "ab"}
-	catalog := object{"generatedAt": 5, "sellers": []any{object{"primaryClaim": seller.Claim, "displayName": "Imported", "listings": []any{summary(listing, at), withdrawn}}}}
+	catalog := object{"generatedAt": fake.Epoch, "sellers": []any{object{"primaryClaim": seller.Claim, "displayName": "Imported", "listings": []any{summary(listing, at), withdrawn}}}}
 	exec(`INSERT INTO kv_state VALUES ('scan-state', ?, 1), ('catalog', ?, 1), ('registrations', ?, 1)`, encode(state), encode(catalog), encode([]any{seller.Registration(), 7}))
 	return u
 }
@@ -153,7 +153,7 @@ func TestImportEachSchema(t *testing.T) {
 
 			replay := r.Pass()
 			equal(t, "replay", []int{replay.Txs, replay.OmittedSellers, r.Inspect().ScanVersion}, []int{int(r.Node.Tip()), 0, 10})
-			equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "old": "revoked"})
+			equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "old": "revoked", "service": "active"})
 			equal(t, "verified", onlyDeal(t, r).RefsVerified, true)
 			equal(t, "scanned deals", len(r.Inspect().Deals), map[int]int{8: 1, 9: 2, 10: 2}[schema])
 

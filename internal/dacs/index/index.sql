@@ -61,6 +61,7 @@ CREATE TABLE artifacts (
 ) WITHOUT ROWID;
 CREATE INDEX artifacts_listings ON artifacts (seen, locator, owner) WHERE kind = 'listing';
 CREATE INDEX artifacts_copies ON artifacts (role, owner, job_id, locator) WHERE role IS NOT NULL;
+CREATE INDEX artifacts_by_content ON artifacts (owner, content_hash, locator) WHERE kind = 'other';
 CREATE INDEX artifacts_transient ON artifacts (next_retry_at, locator) WHERE status = 'retry' AND rejection_count = 0;
 CREATE INDEX artifacts_scheduled ON artifacts (next_retry_at, locator) WHERE rejection_count > 0 AND deferred_at IS NULL;
 CREATE INDEX artifacts_waiting ON artifacts (deferred_at, locator) WHERE deferred_at IS NOT NULL;
@@ -89,6 +90,9 @@ CREATE INDEX candidates_pending_by_owner ON revocation_candidates (listing_hash,
 CREATE TABLE revocations (
 	listing_hash TEXT PRIMARY KEY, locator TEXT NOT NULL, marker_hash TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- What verified markers said, for buyers to read.
+CREATE TABLE marker_notes (marker_hash TEXT PRIMARY KEY, revoked_at REAL, reason TEXT NOT NULL) WITHOUT ROWID;
 
 -- An imported queue, until the migration moves it into revocation_candidates.
 CREATE TABLE imported_candidates (position INTEGER PRIMARY KEY, listing_hash TEXT NOT NULL, locator TEXT NOT NULL);
@@ -159,8 +163,10 @@ CREATE INDEX failure_history_recent ON artifact_failure_history (last_seen_at, l
 CREATE TABLE listing_rejections (
 	locator TEXT NOT NULL, registration_claim TEXT NOT NULL, reason_code TEXT NOT NULL,
 	occurrences INTEGER NOT NULL, first_seen_at INTEGER NOT NULL, last_seen_at INTEGER NOT NULL,
+	detail TEXT NOT NULL DEFAULT '', -- the rule that an invalid listing breaks
 	PRIMARY KEY (locator, registration_claim)
 ) WITHOUT ROWID;
+CREATE INDEX rejections_by_claim ON listing_rejections (registration_claim, locator);
 
 CREATE TABLE scan_runs (
 	id INTEGER PRIMARY KEY, started_at INTEGER NOT NULL, finished_at INTEGER,

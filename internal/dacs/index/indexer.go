@@ -61,6 +61,7 @@ type Indexer struct {
 
 	catalogMu sync.Mutex
 	catalog   *Catalog // the last one loaded
+	fullText  fullText
 }
 
 // Totals sums the passes of this process.
@@ -123,7 +124,7 @@ func (ix *Indexer) Close() error {
 	if ix.node != nil {
 		ix.node.Close()
 	}
-	return errors.Join(ix.index.Close(), ix.registry.Close())
+	return errors.Join(ix.fullText.close(), ix.index.Close(), ix.registry.Close())
 }
 
 // Now reads the indexer's clock.

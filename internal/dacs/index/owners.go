@@ -102,3 +102,11 @@ func (ix *Indexer) DealsByRef(ctx context.Context, bundleRef string) (deals []De
 	err = view(ctx, ix.index, func(t *txn) { deals = t.holders(bundleRef) })
 	return deals, err
 }
+
+// DealsByJob returns the deals of a job whose refs are bound to their parties,
+// the verified ones first. Anyone can reuse a job id, so there may be many.
+func (ix *Indexer) DealsByJob(ctx context.Context, jobID string) (deals []Deal, err error) {
+	err = view(ctx, ix.index, func(t *txn) { deals = t.boundDeals(`job_id = ?`, jobID) })
+	slices.SortStableFunc(deals, func(a, b Deal) int { return byStanding(&a, &b) })
+	return deals, err
+}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
@@ -24,6 +25,12 @@ func reference[T any](t *testing.T, name string) (v T) {
 // recordedChain returns a rig with the default settings on the recorded chain.
 func recordedChain(t *testing.T, changes ...func(*config)) (r *dacsrig.Rig, registration object) {
 	t.Helper()
+	r, registrations := chainOf(t, "generated/chain.json", changes...)
+	return r, registrations[0]
+}
+
+func chainOf(t *testing.T, file string, changes ...func(*config)) (r *dacsrig.Rig, registrations []object) {
+	t.Helper()
 	chain := reference[struct {
 		Registrations []object
 		Transactions  []json.RawMessage
@@ -31,8 +38,9 @@ func recordedChain(t *testing.T, changes ...func(*config)) (r *dacsrig.Rig, regi
 			Status int
 			Body   json.RawMessage
 		}
-	}](t, "generated/chain.json")
+	}](t, file)
 	r = dacsrig.New(t, t.TempDir(), append(changes, func(c *config) { c.FinalityDepth = index.Defaults().FinalityDepth })...)
+	r.Advance(time.Hour) // past the dates in the recordings
 	for i, tx := range slices.Backward(chain.Transactions) {
 		r.Node.AppendRaw(int64(len(chain.Transactions)-i), string(tx))
 	}
@@ -44,32 +52,28 @@ func recordedChain(t *testing.T, changes ...func(*config)) (r *dacsrig.Rig, regi
 			r.Node.Fail(locator, reply.Status)
 		}
 	}
-	return r, chain.Registrations[0]
+	return r, chain.Registrations
 }
 
 var (
 	// volatile members must be present, but may differ from upstream's: clock
-	// values, message texts, and one that needs the evidence graph.
+	// values and free text.
 	volatile = []string{"catalogObservedAt", "verifiedAt", "generatedAt", "cursorAdvancedAt", "secondsSinceCursorAdvanced",
-		"firstSeenAt", "lastSeenAt", "started_at", "finished_at", "message", "error", "reputationEligible"}
-	// unbuilt members belong to features that this indexer lacks.
-	unbuilt = []string{"reputation", "reputationHint", "inspection", "agreementPrice", "cancellationNeutral", "ratings", "settlementTxIds"}
+		"firstSeenAt", "lastSeenAt", "started_at", "finished_at", "message", "error", "windowEnd", "computedAt", "limitation", "reason"}
 )
 
 // blur removes from an answer what may differ. Deals and dead letters are sets.
-func blur(v any, upstream bool) any {
+func blur(v any) any {
 	switch v := v.(type) {
 	case object:
 		for name, member := range v {
 			switch {
-			case upstream && (slices.Contains(unbuilt, name) || name == "category" && v["jobId"] != nil):
-				delete(v, name)
 			case name == "nextTryAt":
 				delete(v, name)
 			case slices.Contains(volatile, name):
 				v[name] = fmt.Sprintf("%T", member)
 			default:
-				blur(member, upstream)
+				blur(member)
 			}
 			if name == "deals" || name == "items" {
 				key := func(item any) string { return fmt.Sprint(item.(object)["jobId"], item.(object)["locator"]) }
@@ -78,7 +82,7 @@ func blur(v any, upstream bool) any {
 		}
 	case []any:
 		for _, item := range v {
-			blur(item, upstream)
+			blur(item)
 		}
 	}
 	return v
@@ -103,7 +107,7 @@ func answersLikeUpstream(t *testing.T, r *dacsrig.Rig, tidyStatus func(object)) 
 			tidyStatus(body)
 		}
 		equal(t, path, status, want.Status)
-		equal(t, path, blur(body, false), blur(want.Body, true))
+		equal(t, path, blur(body), blur(want.Body))
 	}
 }
 
@@ -132,7 +136,6 @@ func TestRecordedChain(t *testing.T) {
 	}
 	for _, d := range record["deals"].([]any) {
 		deals[d.(object)["jobId"].(string)] = pick(d.(object), "owners", "buyerBundleRef", "sellerBundleRef", "signatureVerified", "refsVerified")
-		equal(t, "reputationEligible", d.(object)["reputationEligible"], false)
 	}
 	equal(t, "index", object{"cursor": float64(cursor), "artifacts": artifacts, "listings": listings, "deals": deals},
 		reference[object](t, "expected.json")["generated/chain.json"])

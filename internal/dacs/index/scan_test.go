@@ -220,8 +220,8 @@ func TestOnePassAtATimeAcrossIndexers(t *testing.T) {
 		return nil
 	}
 	first.Pass()
-	equal(t, "sellers that the other indexer sees", len(second.Catalog().Sellers), 3)
-	equal(t, "sellers after its own pass", second.Pass().Sellers, 4)
+	equal(t, "sellers that the other indexer sees", len(second.Catalog().Sellers), 4)
+	equal(t, "sellers after its own pass", second.Pass().Sellers, 5)
 }
 
 func TestOutageKeepsTheLastVerifiedEntries(t *testing.T) {
@@ -239,14 +239,14 @@ func TestOutageKeepsTheLastVerifiedEntries(t *testing.T) {
 	equal(t, "record during an outage", r.Seller(seller), want)
 	r.Advance(2 * time.Second)
 	r.Pass()
-	equal(t, "listings after one expires", statuses(r), map[string]string{"x": "active"})
+	equal(t, "listings after one expires", statuses(r), map[string]string{"x": "active", "service": "active"})
 
 	r.Node.Heal(listing)
 	r.Node.Heal(refs.SellerCopy)
 	r.Node.Delete(listing)
 	r.Node.Delete(refs.SellerCopy)
 	r.Pass()
-	equal(t, "listings once gone", statuses(r), map[string]string{})
+	equal(t, "listings once gone", statuses(r), map[string]string{"service": "active"})
 	equal(t, "verified once a copy is gone", onlyDeal(t, r).SignatureVerified, false)
 }
 
@@ -255,7 +255,7 @@ func TestListingBelongsToItsSellerAndOwner(t *testing.T) {
 	l := seller.Listing("x")
 	own, copied := r.Node.AnchorListing(seller, l), fake.Locator("copied")
 	r.Node.Put(copied, stranger.Owner, "copy", l)
-	r.Node.AnchorListing(seller, fake.Forge(seller.Listing("forged")))
+	forgery := r.Node.AnchorListing(seller, fake.Forge(seller.Listing("forged")))
 	r.Merge(seller.Registration(set("listingAnchors", []any{copied})))
 	r.Merge(stranger.Registration(set("listingAnchors", []any{own})))
 	equal(t, "verifications", r.Pass().Work.Listings, int64(3))
@@ -266,10 +266,10 @@ func TestListingBelongsToItsSellerAndOwner(t *testing.T) {
 		}
 		return all
 	}
-	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING", copied: "OWNER_CLAIM_BINDING"})
+	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING", copied: "OWNER_CLAIM_BINDING", forgery: "LISTING_INVALID"})
 	equal(t, "listings", []int{len(r.Seller(seller).Listings), len(r.Seller(stranger).Listings)}, []int{1, 0})
 
 	r.Node.Put(copied, seller.Owner, "copy", l)
 	r.Pass()
-	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING"})
+	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING", forgery: "LISTING_INVALID"})
 }

@@ -77,7 +77,7 @@ type Retry struct {
 	NextTryAt int64  `json:"nextTryAt"` // at the earliest
 }
 
-// ListingRejection is a valid listing that a record claimed, but is not its own.
+// ListingRejection is a listing that a record claimed, and why it does not stand there.
 type ListingRejection struct {
 	Locator     string `json:"locator"`
 	Code        string `json:"code"`
@@ -218,10 +218,10 @@ func (t *txn) diagnose(s *Status, locator string, limit int, nextPass int64) {
 
 	var rejections []ListingRejection
 	var r ListingRejection
-	t.each(into{&r.Locator, &r.Code, &r.Occurrences, &r.FirstSeenAt, &r.LastSeenAt}, func() {
-		r.Message = explain(r.Code)
+	t.each(into{&r.Locator, &r.Code, &r.Message, &r.Occurrences, &r.FirstSeenAt, &r.LastSeenAt}, func() {
+		r.Message = cmp.Or(r.Message, explain(r.Code))
 		rejections = append(rejections, r)
-	}, `SELECT locator, reason_code, occurrences, first_seen_at, last_seen_at FROM listing_rejections`+latest, locator, limit)
+	}, `SELECT locator, reason_code, detail, occurrences, first_seen_at, last_seen_at FROM listing_rejections`+latest, locator, limit)
 	in.RejectionDetails.list("listing-registration-binding", locator, limit, rejections)
 	in.RejectionDetails.ByCode, in.RejectionDetails.Total = t.tally("listing_rejections", "reason_code")
 

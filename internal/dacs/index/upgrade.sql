@@ -36,6 +36,11 @@ INSERT INTO programs SELECT owner, name, coalesce(locator, '') FROM old_programs
 	UNION SELECT owner, name, locator FROM artifacts WHERE owner IS NOT NULL AND name IS NOT NULL;
 DROP TABLE old_programs;
 
+CREATE INDEX artifacts_by_content ON artifacts (owner, content_hash, locator) WHERE kind = 'other';
+CREATE TABLE marker_notes (marker_hash TEXT PRIMARY KEY, revoked_at REAL, reason TEXT NOT NULL) WITHOUT ROWID;
+ALTER TABLE listing_rejections ADD COLUMN detail TEXT NOT NULL DEFAULT '';
+CREATE INDEX rejections_by_claim ON listing_rejections (registration_claim, locator);
+
 DELETE FROM dead_letters WHERE locator NOT IN (SELECT locator FROM artifacts WHERE status = 'dead-letter');
 
 -- Format 1 kept errors that may hold a key from the node's URL, and deals that

@@ -144,6 +144,13 @@ func (im *importer) scanState(u upstream) {
 
 func (im *importer) catalog(u upstream) {
 	im.state.generatedAt = decode[int64](u.catalog["generatedAt"])
+	// Upstream can leave ownerRegistered false where the signature verifies.
+	signedNames := map[string]string{}
+	for _, v := range u.registrations {
+		if g, err := dacs.ParseRegistration(object(v)); err == nil && g.OwnerSigned() {
+			signedNames[g.Claim] = g.DisplayName
+		}
+	}
 	position := 0
 	for i, raw := range decode[[]json.RawMessage](u.catalog["sellers"]) {
 		record := decode[map[string]json.RawMessage](raw)
@@ -151,6 +158,7 @@ func (im *importer) catalog(u upstream) {
 			Claim: decode[string](record["primaryClaim"]), DisplayName: decode[string](record["displayName"]),
 			Discovered: decode[bool](record["discovered"]), OwnerRegistered: decode[bool](record["ownerRegistered"]),
 		}
+		s.OwnerRegistered = s.OwnerRegistered || s.DisplayName != "" && signedNames[s.Claim] == s.DisplayName
 		if !im.keep(s.Claim != "" && im.storeSeller(i, s) == 1) {
 			continue
 		}
@@ -168,7 +176,8 @@ func (im *importer) catalog(u upstream) {
 			if !im.tidyDeal(&d.Deal) || d.SellerFromAgreement == "" && !s.OwnerRegistered && !s.Discovered {
 				continue
 			}
-			if d.Record, d.ReputationEligible = s.Claim, false; d.SignatureVerified {
+			d.Record, d.ReputationEligible = s.Claim, d.ReputationEligible && d.RefsVerified
+			if d.SignatureVerified {
 				d.Evidence = Evidence{BuyerCopy: d.BuyerBundleRef, SellerCopy: d.SellerBundleRef}
 			}
 			im.storeCatalogDeal(im.state.generation, position, d)
@@ -191,11 +200,12 @@ func (im *importer) listing(s Seller, position int, raw json.RawMessage) {
 	if l.Seller.Claim = s.Claim; l.Profile == dacs.ProfileCurrent {
 		l.identity = s.Identity
 	}
-	// The summary lacks the signer and the expiry, which the stored content has.
+	// The summary lacks the signer, the expiry and the facts, which the stored content has.
 	im.fail(eachRow(im.ctx, im.source, func(r row) {
 		o := decode[dacs.Object](json.RawMessage(r.text("data_json")))
 		if v, err := dacs.VerifyListing(o); err == nil && v.Hash == l.ContentHash {
 			l.signer, l.notAfter = v.Signer, number(object(o["validity"])["notAfter"])
+			l.Facts = summarize(o, v, l.Anchor.Locator, 0).Facts
 		}
 	}, `SELECT * FROM artifacts WHERE locator = ?`, l.Anchor.Locator))
 	im.storeListing(im.state.generation, position, l)

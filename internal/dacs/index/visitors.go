@@ -172,14 +172,12 @@ func (ix *Indexer) Recheck(ctx context.Context, d Deal, fresh bool) (Deal, error
 	if ix.node == nil {
 		return Deal{}, ErrNoNode
 	}
+	c, err := ix.Catalog(ctx)
+	if err != nil {
+		return Deal{}, err
+	}
 	v := &visit{ctx: ctx, ix: ix, fresh: fresh}
-	r := &reader{source: v}
-	var buyer, seller bound
-	r.query(func(t *txn) {
-		b, s := d.sides()
-		buyer, seller = t.bound(b), t.bound(s)
-	})
-	d = judge(d, r.resolve(buyer, ix.cfg.CopiesPerSide), r.resolve(seller, ix.cfg.CopiesPerSide), ix.cfg.Now().UnixMilli())
+	d = (&reader{source: v}).judgeAgain(d, c, ix.cfg.CopiesPerSide, ix.cfg.Now().UnixMilli())
 	if err := cmp.Or(ctx.Err(), v.err); err != nil {
 		return Deal{}, err
 	}

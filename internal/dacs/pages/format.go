@@ -2,6 +2,7 @@ package pages
 
 import (
 	"html/template"
+	"math"
 	"net/url"
 	"strings"
 	"time"
@@ -10,14 +11,15 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/signeddir/signeddir/internal/dacs/index"
-	"github.com/signeddir/signeddir/internal/dacs/report"
 	"github.com/signeddir/signeddir/internal/text/printable"
 )
 
 var functions = template.FuncMap{
-	"text": text, "short": short, "when": when, "count": count, "sentence": sentence,
-	"endpoint": endpoint, "dealLink": dealLink, "tally": tally, "failure": report.FirstFailure,
-	"millis": func(f float64) int64 { return int64(f) },
+	"text": text, "short": short, "sentence": sentence, "capital": capital, "endpoint": endpoint,
+	"when": when, "moment": moment, "day": day, "count": count, "plural": plural, "percent": percent, "stars": stars,
+	"price": price, "rail": rail, "step": step, "credentials": credentials, "terms": terms,
+	"dealLink": dealLink, "standing": standingOf, "ending": index.Deal.Ending, "dated": dated, "branches": branches,
+	"minus": func(a, b int) int { return a - b },
 }
 
 // text returns at most n characters of a stranger's text, with those that could
@@ -44,7 +46,7 @@ func short(s string) string {
 	if len(digits) <= 16 {
 		return string(digits)
 	}
-	return string(digits[:6]) + "…" + string(digits[len(digits)-8:])
+	return string(digits[:8]) + "…" + string(digits[len(digits)-8:])
 }
 
 func when(millis int64) string { return time.UnixMilli(millis).UTC().Format("2 Jan 2006, 15:04 UTC") }
@@ -65,11 +67,13 @@ func sentence(s string) string {
 		return ""
 	}
 	// A leading name, of a parameter or of a program, keeps its case.
-	if first, _, _ := strings.Cut(s, " "); first == strings.ToLower(first) && !strings.HasPrefix(s, "stor-") {
-		s = strings.ToUpper(s[:1]) + s[1:]
+	if first, _, _ := strings.Cut(s, " "); first == strings.ToLower(first) && !strings.HasPrefix(s, "stor-") && !strings.Contains(first, "[") {
+		s = capital(s)
 	}
 	return s + "."
 }
+
+func capital(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 
 // endpoint returns a seller's endpoint if it is safe to link to. A pass has
 // checked that, but an imported catalog has had no pass.
@@ -81,28 +85,20 @@ func endpoint(s string) *url.URL {
 	return u
 }
 
-func dealLink(d index.Deal) string {
-	q := url.Values{"bundleRef": {d.BuyerBundleRef}}
-	if d.SellerFromAgreement == "" {
-		q.Set("declaredBy", d.Record)
-		q.Set("jobId", d.JobID)
+// moment is when for a time from the chain, which can be any number.
+func moment(millis *float64) string {
+	if millis == nil || math.Abs(*millis) > 2e14 {
+		return "a date out of range"
 	}
-	return "deal?" + q.Encode()
+	return when(int64(*millis))
 }
 
-type totals struct{ Active, Revoked, Verified, Unverified int }
+func day(millis *float64) string {
+	date, _, _ := strings.Cut(moment(millis), ",")
+	return date
+}
 
-func tally(s index.Seller) (t totals) {
-	for _, l := range s.Listings {
-		if l.Status == "active" {
-			t.Active++
-		}
-	}
-	for _, d := range s.Deals {
-		if d.RefsVerified {
-			t.Verified++
-		}
-	}
-	t.Revoked, t.Unverified = len(s.Listings)-t.Active, len(s.Deals)-t.Verified
-	return t
+// dated reports whether a deal's date lets it count at a time.
+func dated(d index.Deal, now int64) bool {
+	return d.FinalisedAt != nil && 0 <= *d.FinalisedAt && *d.FinalisedAt <= float64(now)
 }

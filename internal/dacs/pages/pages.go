@@ -9,6 +9,7 @@ package pages
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"embed"
@@ -51,6 +52,8 @@ type site struct {
 type view struct {
 	Template, Title string
 	Data            any
+	Status          int    // if not 200
+	Redirect        string // another page to go to, in place of all the above
 
 	Root  string // the way from this page to the catalog
 	Style template.CSS
@@ -69,10 +72,18 @@ func (p problem) Error() string { return p.Message }
 func Mount(mux *http.ServeMux, ix *index.Indexer, log *slog.Logger) {
 	s := &site{ix, log}
 	mux.Handle("GET /{$}", s.serve(s.catalog))
-	mux.Handle("GET /sellers", s.serve(s.sellers))
-	mux.Handle("GET /seller", s.serve(s.seller))
-	mux.Handle("GET /deal", s.serve(s.deal))
-	mux.Handle("GET /status", s.serve(s.status))
+	mux.HandleFunc("GET /service/{claim}/{id}/{version}", s.service)
+	for name, page := range map[string]func(context.Context, url.Values) (view, error){
+		"listing": s.listing, "sellers": s.sellers, "seller": s.seller, "deal": s.deal, "status": s.status,
+		"how-it-works": func(context.Context, url.Values) (view, error) {
+			return view{Template: "how", Title: "How it works"}, nil
+		},
+	} {
+		mux.Handle("GET /"+name, s.serve(page))
+		mux.Handle("GET /"+name+"/{$}", s.serve(func(_ context.Context, q url.Values) (view, error) {
+			return view{Redirect: strings.TrimSuffix(name+"?"+q.Encode(), "?")}, nil
+		}))
+	}
 	missing := s.serve(func(context.Context, url.Values) (view, error) {
 		return view{}, problem{http.StatusNotFound, "there is no page at this address"}
 	})
@@ -90,7 +101,7 @@ func (s *site) serve(page func(context.Context, url.Values) (view, error)) http.
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), nodeTimeout)
 		defer cancel()
-		status, v := http.StatusOK, view{}
+		var v view
 		q, err := url.ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			err = problem{http.StatusBadRequest, "the address has a malformed query"}
@@ -102,10 +113,16 @@ func (s *site) serve(page func(context.Context, url.Values) (view, error)) http.
 			if !errors.As(err, &p) && r.Context().Err() == nil {
 				s.log.Error("request failed", "route", r.Pattern, "error", err)
 			}
-			status, v = p.Status, view{Template: "problem", Title: http.StatusText(p.Status), Data: p}
+			v = view{Status: p.Status, Template: "problem", Title: http.StatusText(p.Status), Data: p}
 		}
 
 		v.Root = "./" + strings.Repeat("../", max(0, strings.Count(r.URL.EscapedPath(), "/")-1))
+		if v.Redirect != "" {
+			// http.Redirect would make the address absolute, and lose a proxy's prefix.
+			w.Header().Set("Location", v.Root+v.Redirect)
+			w.WriteHeader(http.StatusFound)
+			return
+		}
 		v.Style = template.CSS(style)
 		var body bytes.Buffer
 		if err := templates().ExecuteTemplate(&body, v.Template+".html", v); err != nil {
@@ -119,7 +136,7 @@ func (s *site) serve(page func(context.Context, url.Values) (view, error)) http.
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("Cache-Control", "no-cache")
-		w.WriteHeader(status)
+		w.WriteHeader(cmp.Or(v.Status, http.StatusOK))
 		_, _ = body.WriteTo(w) // a visitor who has gone needs no answer
 	}
 }

@@ -105,7 +105,7 @@ func TestCatalogAndSeller(t *testing.T) {
 	s.visit("/", 200, "no active listing")
 
 	old := seller.Listing("old", offering("Withdrawn", "text"))
-	s.Node.AnchorListing(seller, old)
+	oldAt := s.Node.AnchorListing(seller, old)
 	marker := s.Node.Anchor(seller.Owner, "marker", seller.Marker(old))
 	s.Node.AnchorListing(seller, seller.Listing("a", offering("Weather report", "data.weather", "json")))
 	s.Node.AnchorListing(stranger, stranger.LegacyListing("Geocode"))
@@ -115,30 +115,34 @@ func TestCatalogAndSeller(t *testing.T) {
 		s.visit("/?q=WEATHER&priceMax=", 200, "1 active listing,", "Weather report", "!Geocode")
 		s.visit("/?category=data&tag=json", 200, "category: data ×", "tag: json ×", "!Geocode")
 		s.visit("/?priceMax=1", 200, "No active listing matches")
-		s.visit("/sellers", 200, "Active listings: 1")
-		s.visit("/seller?claim="+seller.Claim, 200, "unregistered", "1 active, 1 revoked", "Withdrawn", marker, "!Geocode")
+		s.visit("/sellers", 200, "1 active listing")
+		s.visit("/seller?claim="+seller.Claim, 200, "from this key's signed listing", "1 active, 1 revoked", "Withdrawn", "!Geocode")
+		s.visit("/listing?at="+oldAt, 200, "Do not buy", marker)
 	}); n != 0 {
 		t.Errorf("pages of the catalog made %d storage reads", n)
 	}
 
-	s.Merge(seller.Registration())
+	renamed := seller.Registration(fake.Set("displayName", "Renamed"))
+	s.Merge(renamed)
 	s.Pass()
-	s.visit("/?q=weather", 200, "unsigned name")
-	s.visit("/seller?claim="+seller.Claim, 200, "anyone may have chosen the name")
-	s.Merge(seller.SignRegistration(seller.Registration(), s.Now()))
+	s.visit("/?q=weather", 200, "!Renamed")
+	s.visit("/seller?claim="+stranger.Claim, 200, "has signed no name")
+	s.Merge(seller.SignRegistration(renamed, s.Now()))
 	s.Pass()
-	s.visit("/seller?claim="+seller.Claim, 200, "signed name", "!unsigned")
+	s.visit("/seller?claim="+seller.Claim, 200, "Renamed", "registered the name")
 }
 
 func TestBadAddresses(t *testing.T) {
 	s := newSite(t)
 	s.visit("/?priceMax=cheap", 400, "priceMax must be a number")
-	s.visit("/?minRating=4", 400, "not supported")
+	s.visit("/?minRating=6", 400, "from 0 to 5")
+	s.visit("/listing?at=x", 400, "40 lowercase hex digits")
+	s.visit("/service/a/b/1", 404, "no such listing")
 	s.visit("/?listings=0", 400, "number of a page")
 	s.visit("/?q=%zz", 400, "malformed")
 	s.visit("/seller?claim=nobody", 404, "no seller")
-	s.visit("/deal?bundleRef=job-1", 400, "40 lowercase hex digits")
-	s.visit("/deal?bundleRef="+fake.Locator("x"), 404, "No indexed deal")
+	s.visit("/deal?bundleRef=job-1", 404, "40 lowercase hex digits")
+	s.visit("/deal?bundleRef="+fake.Locator("x"), 404, "STORAGE_NOT_FOUND")
 	s.visit("/status?locator=x", 400)
 	if page := s.visit("/a/b/c", 404, "no page"); !strings.Contains(page, `href="./../../status"`) {
 		t.Error("the links of a page at a deep address do not lead back")
@@ -160,12 +164,13 @@ func TestLongListsArePaged(t *testing.T) {
 		s.Node.AnchorDeal(fake.Job{ID: "job-" + id, Buyer: buyer, Seller: seller})
 		s.Node.Mention(fake.Locator(id))
 		s.Merge(other.Registration())
-		wanted = append(wanted, ">"+id+"</h3>", "Deal <bdi>job-"+id, fake.Locator(id), ">"+other.Claim+"<")
+		wanted = append(wanted, ">"+id+"</a></h3>", "Deal <bdi>job-"+id, fake.Locator(id), ">"+other.Claim+"<")
 	}
 	s.Pass()
 	var all strings.Builder
 	for at, page := range s.crawl() {
-		if all.WriteString(page); strings.Count(page, "<article") > 24 || strings.Count(page, "<li>") > 24 {
+		all.WriteString(page)
+		if strings.Count(page, "<article") > 24 || strings.Count(page, "<li>") > 24 {
 			t.Errorf("%s is not paged", at)
 		}
 	}
@@ -189,7 +194,7 @@ func TestDeal(t *testing.T) {
 
 	delivery := s.Node.Anchor(seller.Owner, "dacsx:delivery:job-1", dacs.Object{"note": "delivered"})
 	s.Pass()
-	texts := []string{"Verified Both", "Owners confirmed", buyer.Claim, seller.Claim, "!" + stranger.Claim, "attestation unverified", `"note": "delivered"`}
+	texts := []string{"Completed This record is verified", "Parties confirmed", buyer.Claim, seller.Claim, "!" + stranger.Claim, "attestation unverified", `"note": "delivered"`}
 	for _, c := range s.Seller(seller).Deals[0].Evidence.Checks {
 		texts = append(texts, c.Name+" pass")
 	}
@@ -201,7 +206,7 @@ func TestDeal(t *testing.T) {
 
 	s.Advance(time.Minute)
 	s.Node.Fail(delivery, http.StatusServiceUnavailable)
-	s.visit(page, 200, "Verified Both", "None: the node did not answer")
+	s.visit(page, 200, "is verified", "None: the node did not answer")
 	s.Node.Heal(delivery)
 	s.Node.Anchor(seller.Owner, "dacsx%3Adelivery%3Ajob-1", dacs.Object{"note": "again"})
 	s.Pass()
@@ -223,11 +228,12 @@ func TestUnverifiedDeals(t *testing.T) {
 	s.Node.Anchor(stranger.Owner, "dacsx:delivery:job-1", dacs.Object{"note": "planted"})
 	s.Pass()
 
-	s.visit("/seller?claim="+seller.Claim, 200, "0 verified, 1 not verified", "failed the check “copies agree”", "!failed-perm")
-	s.visit("/deal?bundleRef="+disputed.BuyerCopy, 200, "Not verified", "The copies differ in their outcome. fail", "Owners confirmed", "!"+stranger.Claim)
+	s.visit("/seller?claim="+seller.Claim, 200, "0 verified, 1 not verified", "Failed the check “copies agree”", "!fault")
+	s.visit("/deal?bundleRef="+disputed.BuyerCopy, 200, "Not verified", "The copies differ in their outcome. fail", "Parties confirmed", "!"+stranger.Claim,
+		"Buyer's copy Says: Completed", "Seller's copy Says: Failed through the fault of the seller")
 	s.visit("/deal?"+url.Values{"bundleRef": {disputed.BuyerCopy}, "declaredBy": {stranger.Claim}, "jobId": {job.ID}}.Encode(), 200,
-		"Not verified", "Owners not confirmed", "!planted")
-	if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, "Not verified", "read just now", "Seller Unknown") }); n != 8 {
+		"Not verified", "Parties not confirmed", "!planted")
+	if n := s.reads(func() { s.visit("/deal?bundleRef="+ref, 200, "Not verified", "made just now", "Seller Unknown") }); n != 8 {
 		t.Errorf("checking a side with 8 addresses took %d reads", n)
 	}
 }
@@ -271,8 +277,12 @@ func TestTextStaysText(t *testing.T) {
 	s.Node.AnchorListing(evil, evil.LegacyListing("b", fake.Set("name", long), fake.Set("category", "javascript:alert(1)//"+hostile), fake.Set("tags", []any{long}),
 		fake.Set("supportedDelivery", []any{long}), fake.Set("supportedNegotiation", []any{long})))
 	deal := fake.Job{ID: "../javascript:alert(1)#" + hostile, Buyer: buyer, Seller: evil}
-	refs := s.Node.AnchorDeal(deal)
-	s.Node.Overwrite(refs.Agreement, deal.Agreement(fake.Set("terms", dacs.Object{"price": price, "rail": dacs.Object{"railId": hostile}})))
+	under := evil.Listing("c", fake.PaidOn("pay-dem", hostile, "1", hostile), fake.Set("terms", dacs.Object{hostile: hostile, "url": "javascript:alert(1)"}),
+		fake.Set("buyerRequirement", dacs.Object{"required": []any{dacs.Object{"scheme": hostile}}}))
+	s.Node.AnchorListing(evil, under)
+	s.Node.Anchor(evil.Owner, "marker", evil.Marker(under, fake.Set("reason", long)))
+	refs := s.Node.AnchorDealUnder(deal, under, fake.Set("terms", dacs.Object{"price": price, "rail": dacs.Object{"railId": hostile}}),
+		fake.Set("ratingRefs", []any{s.Node.Cite(buyer, deal.Rating(buyer, 1, fake.Set("freeText", hostile)))}))
 	s.Node.Anchor(evil.Owner, "dacsx:delivery:"+deal.ID, dacs.Object{hostile: "</pre><script>alert(1)</script>\u009b", "url": "javascript:alert(1)"})
 	declared := fake.Job{ID: hostile, Buyer: stranger, Seller: evil}.Declared(refs.BuyerCopy, "")
 	declared.Rail = hostile
@@ -284,16 +294,16 @@ func TestTextStaysText(t *testing.T) {
 	s.Query(`UPDATE catalog_listings SET json = json_set(json, '$.publicEndpoint', json(?))
 		WHERE json ->> 'publicEndpoint' IS NULL`, string(endpoint))
 
-	const shown = `"'><img src=x>\x1b[2J\u202e\x00&lt;{{.}}`
-	s.visit("/", 200, "2 active", "<script>alert(1)</script>"+shown, "1 "+shown+" per "+shown, "Endpoint javascript:alert(1)//"+shown)
-	s.visit("/deal?bundleRef="+refs.BuyerCopy, 200, "Verified Both", "#"+shown, "Payment rail "+shown, `</pre><script>alert(1)</script>\u009b`)
+	const shown, tidied = `"'><img src=x>\x1b[2J\u202e\x00&lt;{{.}}`, `"'><img src=x> [2J\u202e &lt;{{.}}`
+	s.visit("/", 200, "2 active", "<script>alert(1)</script>"+tidied, "1 "+tidied+" per "+shown)
+	s.visit("/deal?bundleRef="+refs.BuyerCopy, 200, "is verified", "#"+shown, "Payment rail "+shown, "for the seller; "+shown, `</pre><script>alert(1)</script>\u009b`)
 
 	pages := s.crawl()
-	for at, status := range map[string]int{"/?q=": 200, "/?tag=": 200, "/?priceMax=": 400, "/seller?claim=": 404, "/status?locator=": 400, "/": 404} {
+	for at, status := range map[string]int{"/?q=": 200, "/?currency=": 200, "/deal?q=": 404, "/?tag=": 200, "/?priceMax=": 400, "/seller?claim=": 404, "/status?locator=": 400, "/": 404} {
 		pages[at+"hostile"] = s.visit(at+url.QueryEscape(hostile), status)
 	}
-	const elements = `!doctype|html|head|meta|title|style|body|header|nav|main|footer|a|p|h[123]|div|span|bdi|strong|br|ul|ol|li|dl|dt|dd|pre|article|section|details|summary|form|label|input|button`
-	const attributes = `html|lang|charset|name|content|class|id|href|rel|title|dir|role|aria-\w+|action|type|value|placeholder|min|step|required|pattern|auto\w+|spellcheck|tabindex`
+	const elements = `!doctype|html|head|meta|title|style|body|header|nav|main|footer|a|p|h[123]|div|span|bdi|strong|br|ul|ol|li|dl|dt|dd|pre|article|section|form|label|input|select|option|button`
+	const attributes = `html|lang|charset|name|content|class|id|href|rel|title|dir|role|aria-\w+|action|type|value|placeholder|min|step|required|pattern|auto\w+|spellcheck|tabindex|selected`
 	ours := regexp.MustCompile(`</?(` + elements + `)( (` + attributes + `)(="[^"<>]*")?)*>`)
 	for at, page := range pages {
 		if rest := ours.ReplaceAllString(page, ""); strings.ContainsAny(rest, "<\x1b\x00\u202e\u009b") || strings.ContainsAny(page, "\x1b\u202e") {

@@ -2,7 +2,8 @@
 // and "dacs-indexer verify" both show a Report, so they cannot disagree.
 //
 // A report costs one storage read for the delivery attestation. Checks that are
-// made afresh add at most one for each copy that the two parties may bind.
+// made afresh add one for each copy that the two parties may bind, and for each
+// artifact that it cites.
 package report
 
 import (
@@ -48,27 +49,23 @@ type Delivery struct {
 
 // Verified reports whether the deal passed its checks and belongs to its parties.
 // An imported verdict comes without checks, and does not count.
-func (r Report) Verified() bool { return r.RefsVerified && r.Confirmed && len(r.Evidence.Checks) > 0 }
+func (r Report) Verified() bool {
+	return r.ReputationEligible && r.Confirmed && len(r.Evidence.Checks) > 0
+}
+
+// Undecided reports whether the deal's checks are unfinished, through no fault
+// of its parties.
+func (r Report) Undecided() bool { return r.Deal.Undecided() || len(r.Evidence.Checks) == 0 }
 
 // Reason says in a few words why the deal is not verified.
 func (r Report) Reason() string {
-	if name := FirstFailure(r.Deal); name != "" {
-		return `the check "` + name + `" failed`
+	switch c := r.FirstFailure(); {
+	case c != nil:
+		return `the check "` + c.Name + `" failed`
+	case r.Undecided():
+		return "the node has not served all that the checks need"
 	}
-	if !r.Confirmed {
-		return "the bundle is not tied to these parties alone"
-	}
-	return "its checks have not been made yet"
-}
-
-// FirstFailure names the first check that a deal failed, if there is one.
-func FirstFailure(d index.Deal) string {
-	for _, c := range d.Evidence.Checks {
-		if c.Result == index.Fail {
-			return c.Name
-		}
-	}
-	return ""
+	return "the bundle is not tied to these parties alone"
 }
 
 // Make returns the report, or ErrUnknown. Without a node, or once ctx has ended
@@ -83,7 +80,7 @@ func Make(ctx context.Context, ix *index.Indexer, q Query) (r Report, err error)
 	}
 	r.Confirmed = ok && owned.Owners == r.Owners && r.Record == r.Owners.Seller
 
-	if q.Fresh || len(r.Evidence.Checks) == 0 {
+	if q.Fresh || len(r.Evidence.Checks) == 0 || r.RefsVerified && !r.ReputationEligible {
 		if d, err := ix.Recheck(ctx, r.Deal, q.Fresh); err == nil {
 			r.Deal, r.Fresh = d, true
 			// The parties may have bound other copies since the last pass.

@@ -64,7 +64,8 @@ func with(o object, changes ...any) object {
 		if err := json.Unmarshal(encode(o), &fresh); err != nil {
 			log.Fatal(err)
 		}
-		if o = fresh; i == len(changes) {
+		o = fresh
+		if i == len(changes) {
 			return o
 		}
 		set(o, strings.Split(changes[i].(string), "."), changes[i+1])

@@ -37,6 +37,7 @@ func reputationCases() (all []reputationCase) {
 		done("a"), done("b", "finalisedAt", 0), done("c", "finalisedAt", t0+1), done("d", "finalisedAt", -1))
 	paid := func(job string, payments ...any) object { return done(job, "settlementTxIds", payments) }
 	add("a payment belongs to the deal that observed it first", "DX-REP-1", object{"counted": list{1}}, paid("a", paidBy("x", 2)), paid("b", paidBy("x", 1)))
+	add("a derived id counts like any other", "DX-REP-1", object{"counted": list{1}}, done("a", "derivedTxIds", list{paidBy("x", 2)}), paid("b", paidBy("x", 1)))
 	add("then to the lower job", "DX-REP-1", object{"counted": list{1}}, paid("b", paidBy("x", 1)), paid("a", paidBy("x", 1)))
 	add("then to the earlier deal", "DX-REP-1", object{"counted": list{0}}, paid("a", paidBy("x", 1)), paid("a", paidBy("x", 1)))
 	add("a deal that is dropped keeps its other payment", "DX-REP-1", object{"counted": list{0}},
