@@ -410,10 +410,13 @@ export class Directory {
    */
   async get(author, { signal } = {}) {
     const key = parseAuthor(author);
+    let cut = false;
     const hauls = await this.#read(signal, async (line, haul) => {
-      await this.#sift(await this.#recordsOf(line, key), haul, (record) => record.authorPubkey === key);
+      const { records, more } = await this.#recordsOf(line, key);
+      cut ||= more === true;
+      await this.#sift(records, haul, (record) => record.authorPubkey === key);
     });
-    return this.#merge(hauls, signal);
+    return cut ? this.list({ authors: [key], signal }) : this.#merge(hauls, signal); // GET-2
   }
 
   /**
@@ -461,7 +464,7 @@ export class Directory {
     for (let round = 0; round < 2; round++) { // `stale` means that the author published from elsewhere meanwhile.
       let held = 0;
       const errors = await this.#gather(this.#relays, 1, signal, async (line) => {
-        for (const entry of await Promise.all((await this.#recordsOf(line, key.author)).map(authenticate))) {
+        for (const entry of await Promise.all((await this.#recordsOf(line, key.author)).records.map(authenticate))) {
           // A relay must not lure the author into signing for a time far ahead.
           if (entry?.record.authorPubkey === key.author && entry.timestamp < now() + 2 * toleranceSeconds) held = Math.max(held, entry.timestamp);
         }
@@ -541,11 +544,11 @@ export class Directory {
     return hauls.map((haul, i) => ({ ...haul, error: errors[i] }));
   }
 
-  /** @param {Line} line @param {string} author @returns {Promise<unknown[]>} */
+  /** @param {Line} line @param {string} author @returns {Promise<{records: unknown[], more: unknown}>} */
   async #recordsOf(line, author) {
-    const { records } = await call(line, `v1/records/${author}`, this.#options.timeoutSeconds, 'records');
+    const { records, more } = await call(line, `v1/records/${author}`, this.#options.timeoutSeconds, 'records');
     if (!Array.isArray(records)) throw new Error('it sent a malformed answer');
-    return records;
+    return { records, more };
   }
 
   /** CLI-2. @param {Query & {since?: number}} query */
@@ -712,7 +715,7 @@ export class Directory {
    */
   async *#follow(line, cursor, filter) {
     const { relay, signal } = line;
-    const silence = Math.max(this.#options.timeoutSeconds, 20); // SUB-4
+    const silence = 20; // SUB-4
     for (let failures = 0; !signal.aborted; failures++) {
       const began = Date.now();
       let cause = new Error('it closed the feed');

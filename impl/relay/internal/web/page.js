@@ -6,6 +6,7 @@ import { Directory, payloadBytes } from './client.js';
 /** @typedef {{record: SignedRecord, words?: string, card?: HTMLElement}} Offer */
 
 const PAGE = 25;
+const SLACK = 20; // By how many seconds the clocks may differ before the relay's is taken.
 const base = new URL('.', import.meta.url);
 
 /** @type {<T extends HTMLElement = HTMLElement>(selector: string, within?: ParentNode) => T} */
@@ -156,13 +157,15 @@ function liveOffers() {
   const all = [...offers.values()].flat().sort(newestFirst);
   const horizon = now() - (settings?.ttlSeconds ?? 0);
   // Twice the cap leaves room for pinned authors, and still bounds a flood.
-  const live = all.filter(({ record }, i) => record.timestamp >= horizon && i < Math.max(2 * settings.maxTotalEntries, settings.entries));
+  const live = all.filter(({ record }, i) => record.timestamp >= horizon && i < Math.max(2 * settings.maxTotalEntries, settings.entries ?? 0));
   for (const { record: { authorPubkey: author } } of all.slice(live.length)) {
     offers.get(author)?.pop();
     if (offers.get(author)?.length === 0) offers.delete(author);
   }
   return live;
 }
+
+const liveRecords = () => liveOffers().length + [...withdrawals.values()].filter((timestamp) => now() - timestamp <= settings.ttlSeconds).length;
 
 /** Each word must be in the payload, or be the start of the key. @param {Offer[]} all */
 function matching(all) {
@@ -271,11 +274,15 @@ function setState(next) {
 
 /** Reads /status. It gives null if the directory is off, and undefined if there is no answer. */
 async function readStatus() {
-  const status = await fetch(new URL('status', base), { signal: AbortSignal.timeout(20_000) }).then((response) => response.json()).catch(() => undefined);
-  const s = status?.signedDirectory;
+  const response = await fetch(new URL('status', base), { signal: AbortSignal.timeout(20_000) }).catch(() => undefined);
+  if (response && [401, 403, 404].includes(response.status)) { // The operator's proxy keeps it private.
+    $('#about').hidden = true;
+    return (settings = { ttlSeconds: 86400, clockSkewToleranceSeconds: 60, maxEntriesPerAuthor: 1, maxTotalEntries: 1e6 });
+  }
+  const s = (await response?.json().catch(() => undefined))?.signedDirectory;
   if (!s) return s;
   const off = s.now - Math.floor(Date.now() / 1000);
-  skew = Math.abs(off) > 20 ? off : 0;
+  skew = Math.abs(off) > SLACK ? off : 0;
   notice('clock', Math.abs(off) > 120 ? `This device’s clock is ${span(Math.abs(off))} ${off > 0 ? 'behind' : 'ahead of'} the relay’s. Ages are shown by the relay’s clock.` : undefined);
   notice('storage', s.storageError && 'The relay cannot store new offers just now.');
   const peers = s.peers.filter((/** @type {any} */ peer) => peer.connected).length;
@@ -305,20 +312,29 @@ async function follow() {
   const [stop, began, started] = [new AbortController(), terms(), Date.now()];
   let forged = 0;
   const check = async () => {
-    // The relay's count can only be higher, unless records have gone.
-    const before = offers === held ? liveOffers().length : 0;
+    // The relay's count cannot be lower than the page's, unless records have gone.
+    const before = offers === held ? liveRecords() : 0;
     const status = await readStatus();
-    const shrunk = status && status.entries < Math.min(before, liveOffers().length);
-    if (status === null || (status && began !== terms()) || (shrunk && (state !== 'live' || Date.now() - started > 60_000 || before < 1000))) stop.abort();
+    const shrunk = status && status.entries < Math.min(before, liveRecords());
+    // A full relay evicts all the time, and is costly to list.
+    const evicting = status?.entries >= status?.maxTotalEntries && Date.now() - started < 600_000;
+    if (status === null || (status && began !== terms()) || (shrunk && !evicting)) stop.abort();
   };
   const checking = setInterval(check, 30_000);
+  addEventListener('offline', () => stop.abort(), { signal: stop.signal });
   /** @param {number} verified */
   const onProgress = (verified) => {
     if (listed) return;
-    sayEmpty('Checking signatures', `${verified.toLocaleString('en')} of about ${count(settings.entries, 'record')}`);
-    Object.assign($('#progress'), { hidden: false, max: Math.max(settings.entries, 1), value: verified });
+    const max = Math.max(settings.entries ?? 0, verified);
+    sayEmpty('Checking signatures', `${verified.toLocaleString('en')} of about ${count(max, 'record')}`);
+    Object.assign($('#progress'), { hidden: false, max: max || 1, value: verified });
   };
-  const directory = new Directory(base, { ttlSeconds: settings.ttlSeconds, toleranceSeconds: settings.clockSkewToleranceSeconds + 20, now: () => now() * 1000 });
+  const directory = new Directory(base, {
+    ttlSeconds: settings.ttlSeconds,
+    toleranceSeconds: settings.clockSkewToleranceSeconds + SLACK,
+    timeoutSeconds: 120, // A page of the list takes that long on a poor phone line.
+    now: () => now() * 1000,
+  });
   try {
     for await (const event of directory.watch({ signal: stop.signal, onProgress })) {
       if (event.type === 'offer' || event.type === 'withdrawn') {

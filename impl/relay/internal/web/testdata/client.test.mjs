@@ -96,6 +96,13 @@ test('CLI-2: a list reads every page, and ends', async (t) => {
   }
 });
 
+test('GET-2, LIM-6: a get that was cut short goes on as a list, which may have to wait', async (t) => {
+  const [older, newer] = await Promise.all([record('a', 2, 'older'), record('a', 1, 'newer')]);
+  const pages = [{ status: 'unavailable', retryAfterSeconds: 1 }, { records: [older, newer], cursor: 'end', more: false }];
+  const url = await liar(t, ({ pathname }) => (pathname === '/v1/records' ? pages.shift() : { records: [newer], more: true, signedDirectory: { maxEntriesPerAuthor: 2 } }));
+  assert.deepEqual(texts((await new Directory(url, patient).get(newer.authorPubkey)).offers), ['newer', 'older']);
+});
+
 test('CLI-3: one record goes to all relays, above what any holds', async (t) => {
   const held = await record('a', -30, 'held');
   const [a, b, small] = [await relay(), await relay({}, held), await relay({ maxEntryBytes: 1 })];

@@ -64,6 +64,14 @@ test('it says when it is not live, and catches up after a 502 and after a wipe',
   await a.wipe();
   await a.add(record('fay', 100, 'Figs'));
   await lists(page, 'Figs');
+
+  await page.context().setOffline(true);
+  await isIn(page, 'Offline');
+  await page.route('**/status', (route) => route.fulfill({ status: 403 })); // Some operators keep it private.
+  await a.add(record('gus', 50, 'Grapes'));
+  await page.context().setOffline(false);
+  await lists(page, 'Grapes', 'Figs');
+  await isIn(page, 'Live');
 });
 
 test('an offer goes when it expires', async (t) => {
