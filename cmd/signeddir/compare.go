@@ -33,15 +33,18 @@ The exit status is 0 if all the relays answer and hold the same, and otherwise 1
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			anyAge := client.Verifier{TTL: math.MaxInt64, Tolerance: math.MaxInt64}
-			g, err := relays.group(withBounds(client.Options{Verifier: anyAge}, !unbounded))
-			if err != nil {
-				return err
-			}
-			defer g.Close()
-			if len(g.Relays()) < 2 {
-				return command.Usage(errors.New("name at least two different relays, each with --relay"))
-			}
-			return compare(ctx, g)
+			return compare(func(authors []wire.PublicKey) (client.Merged, error) {
+				g, err := relays.group(withBounds(client.Options{Verifier: anyAge, Authors: authors}, !unbounded))
+				if err != nil {
+					return client.Merged{}, err
+				}
+				defer g.Close()
+				if len(g.Relays()) < 2 {
+					return client.Merged{}, command.Usage(errors.New("name at least two different relays, each with --relay"))
+				}
+				m, _ := g.List(ctx, 0) // Each relay's error is in its report.
+				return m, nil
+			})
 		}),
 	}
 	relays.register(cmd)
@@ -50,12 +53,20 @@ The exit status is 0 if all the relays answer and hold the same, and otherwise 1
 	return cmd
 }
 
-func compare(ctx context.Context, g *client.Group) (outcome error) {
-	m, _ := g.List(ctx, 0) // Each relay's error is in its report.
-	found := differences(m)
+// compare lists everything, and then once more the authors that differed.
+func compare(list func([]wire.PublicKey) (client.Merged, error)) error {
+	m, outcome := list(nil)
+	if outcome != nil {
+		return outcome
+	}
+	found, total := differences(m), len(m.Records)+len(m.Withdrawn)
 	if len(found) > 0 && !slices.ContainsFunc(m.Reports, func(r client.Report) bool { return r.Err != nil }) {
+		var authors []wire.PublicKey
+		for _, d := range found {
+			authors = append(authors, d.author)
+		}
 		time.Sleep(2 * time.Second)
-		m, _ = g.List(ctx, 0)
+		m, outcome = list(authors)
 		found = lasting(found, differences(m))
 	}
 	for _, d := range found {
@@ -71,7 +82,7 @@ func compare(ctx context.Context, g *client.Group) (outcome error) {
 	case len(found) > 0:
 		return fmt.Errorf("found %s", display.Count(len(found), "difference"))
 	case outcome == nil:
-		fmt.Printf("%d relays hold the same: %s and %s\n", len(m.Reports), display.Count(len(m.Records), "offer"), display.Count(len(m.Withdrawn), "withdrawal"))
+		fmt.Printf("%d relays hold the same %s\n", len(m.Reports), display.Count(total, "record"))
 	}
 	return outcome
 }

@@ -5,6 +5,9 @@
 // they return has passed the [Verifier], which also works offline. A relay can
 // still omit or delay records, so a [Group] does the same on several at once.
 //
+// An author's newer record supersedes its older ones whatever its payload, and
+// an empty payload is a withdrawal: reads give no offer for that author.
+//
 // A relay's refusal is a [*wire.Refusal], and its text is safe to print.
 package client
 

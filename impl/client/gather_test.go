@@ -155,3 +155,21 @@ func TestMinRelays(t *testing.T) {
 		}
 	})
 }
+
+// LIM-6.
+func TestAReadComesAgainWhenItIsAskedTo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		r := &fakerelay.Relay{Answer: func(req wire.Request) [][]byte {
+			if time.Since(began) < 2*time.Second || req.Type == wire.TypeGet {
+				return fakerelay.Say(req, fakerelay.Result(wire.Result{Status: wire.Unavailable, RetryAfterSeconds: 2}))
+			}
+			return fakerelay.Holding(sign("a", began.Unix(), "offer")).Answer(req)
+		}}
+		g := inMemory(t, client.Options{}, map[string]http.Handler{"relay": r}, "relay")
+		wantPayloads(t, "list", must(g.List(t.Context(), 0)).Records, "offer")
+		if _, err := g.Get(t.Context(), wire.PublicKey{}); err == nil || time.Since(began) != 8*time.Second {
+			t.Errorf("a relay that always says so: %v after %v", err, time.Since(began))
+		}
+	})
+}

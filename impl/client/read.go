@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/signeddir/signeddir/wire"
 )
@@ -56,7 +57,7 @@ func (c *Client) pages(ctx context.Context, since int64, authors []wire.PublicKe
 	var payloads int64
 	cursors := map[string]bool{}
 	for cursor := ""; ; {
-		reply, err := c.call(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit, Authors: authors}, wire.TypePage)
+		reply, err := c.callInTurn(ctx, wire.Request{Type: wire.TypeList, Since: max(since, 0), Cursor: cursor, Limit: limit, Authors: authors}, wire.TypePage)
 		if err != nil {
 			return err
 		}
@@ -89,6 +90,17 @@ func (c *Client) pages(ctx context.Context, since int64, authors []wire.PublicKe
 			return c.failure(fmt.Errorf("%w: %s", ErrEndless, fault))
 		}
 		cursor, cursors[page.Cursor] = page.Cursor, true
+	}
+}
+
+// callInTurn is call for a read, which a relay may ask to come again later (LIM-6).
+func (c *Client) callInTurn(ctx context.Context, req wire.Request, want wire.Type) (wire.Reply, error) {
+	for tries := 1; ; tries++ {
+		reply, err := c.call(ctx, req, want)
+		wait := time.Duration(min(reply.Result.RetryAfterSeconds, 60)) * time.Second
+		if err == nil || tries > 3 || wait == 0 || wait > c.options.Timeout || pause(ctx, wait) != nil {
+			return reply, err
+		}
 	}
 }
 
@@ -139,7 +151,7 @@ func (c *Client) Get(ctx context.Context, author wire.PublicKey) (Listing, error
 }
 
 func (c *Client) get(ctx context.Context, author wire.PublicKey) (Listing, error) {
-	reply, err := c.call(ctx, wire.Request{Type: wire.TypeGet, Author: author}, wire.TypeRecords)
+	reply, err := c.callInTurn(ctx, wire.Request{Type: wire.TypeGet, Author: author}, wire.TypeRecords)
 	if err != nil {
 		return Listing{}, err
 	}

@@ -39,6 +39,9 @@ func ParseKey(data []byte) (ed25519.PrivateKey, error) {
 	if _, err := x509.ParsePKCS8PrivateKey(data); err == nil {
 		return fromPKCS8(data)
 	}
+	if _, err := x509.ParsePKIXPublicKey(data); err == nil {
+		return nil, errors.New("it is a public key, and signing needs the secret key")
+	}
 	text := strings.TrimSpace(string(textfile.Decode(data)))
 	switch {
 	case text == "":

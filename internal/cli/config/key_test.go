@@ -49,7 +49,8 @@ func TestKeysAsUsersBringThem(t *testing.T) {
 
 func TestWhatIsNoKeyIsNamed(t *testing.T) {
 	secret := []byte(testSeed)
-	_, key, err := ed25519.GenerateKey(nil)
+	public, key, err := ed25519.GenerateKey(nil)
+	publicDER, _ := x509.MarshalPKIXPublicKey(public)
 	for says, text := range map[string]string{
 		"empty":              "\n",
 		"62 hex digits":      testSeed[2:],
@@ -60,6 +61,7 @@ func TestWhatIsNoKeyIsNamed(t *testing.T) {
 		"2 secret keys":      strings.Repeat(asPKCS8(key, err), 2),
 		"encrypted":          asPEM("ENCRYPTED PRIVATE KEY", secret),
 		"is a public key":    asPEM("PUBLIC KEY", secret),
+		"needs the secret":   string(publicDER),
 		"is a certificate":   asPEM("CERTIFICATE", secret),
 		"SSH login key":      asPEM("OPENSSH PRIVATE KEY", secret),
 		"SSH public key":     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 me@host",
