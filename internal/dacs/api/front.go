@@ -14,7 +14,7 @@ import (
 // The bounds on what visitors can hold (DX-REG-5). When one is reached, the gate
 // drops the heaviest source for a much lighter one.
 const (
-	maxConnections, maxConnectionsPerSource = 1024, 256
+	maxConnections, maxConnectionsPerSource = 1024, 512
 	// maxBytes is for the answers that slow clients have yet to take, and the
 	// bodies that they have yet to send.
 	maxBytes, maxBytesPerSource = 48 << 20, 24 << 20

@@ -88,17 +88,17 @@ func TestFrontBoundsWorkAndBytes(t *testing.T) {
 				}
 			})
 		}
-		for range 300 {
+		for range 556 {
 			visit("192.0.2.1")
 		}
 		synctest.Wait()
-		equal(t, "answers being made, and requests over the source's 256", []int64{working.Load(), refused.Load()}, []int64{8, 44})
+		equal(t, "answers being made, and requests over the source's 512", []int64{working.Load(), refused.Load()}, []int64{8, 44})
 		close(made)
 		synctest.Wait()
-		equal(t, "answers that wait for the slow source", 300-refused.Swap(0), int64(24))
+		equal(t, "answers that wait for the slow source", 556-refused.Swap(0), int64(24))
 		visit("198.51.100.1")
 		synctest.Wait()
-		equal(t, "answers made, and refusals of another source", []int64{working.Load(), refused.Load()}, []int64{257, 0})
+		equal(t, "answers made, and refusals of another source", []int64{working.Load(), refused.Load()}, []int64{513, 0})
 		close(taken)
 		wg.Wait()
 	})

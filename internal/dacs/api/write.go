@@ -53,6 +53,8 @@ func (s *server) register(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, index.ErrNotOwner):
 		return refuse(http.StatusForbidden, "%v", err)
+	case errors.Is(err, index.ErrDirectoryGone):
+		return refuse(http.StatusServiceUnavailable, "the registration was not stored: %v", err)
 	case errors.Is(err, index.ErrFull):
 		return refuse(http.StatusInsufficientStorage, "%v", err)
 	case err != nil:

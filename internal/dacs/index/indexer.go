@@ -217,13 +217,13 @@ func (ix *Indexer) waitAfter(r Result, err error, delay *backoff.Delay) time.Dur
 	return interval
 }
 
-// errDirectoryGone means that SQLite goes on writing to files that have no name.
-var errDirectoryGone = errors.New("the data directory was deleted or replaced while in use: start the indexer again")
+// ErrDirectoryGone means that SQLite goes on writing to files that have no name.
+var ErrDirectoryGone = errors.New("the data directory was deleted or replaced while in use: start the indexer again")
 
 func (ix *Indexer) checkFiles() error {
 	for path, opened := range ix.files {
 		if found, err := os.Stat(path); err != nil || !os.SameFile(found, opened) {
-			return errDirectoryGone
+			return ErrDirectoryGone
 		}
 	}
 	return nil

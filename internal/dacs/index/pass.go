@@ -132,8 +132,11 @@ func (p *pass) run(id int64) {
 		w.behind = w.behind || p.fault != nil
 		p.learn(w)
 	}
-	if errors.Is(p.fault, node.ErrThrottled) {
-		s.pausedUntil = p.cfg.Now().Add(p.node.Pause()).UnixMilli()
+	s.pausedUntil = 0
+	if pause := p.node.Pause(); pause > 0 {
+		s.pausedUntil = p.cfg.Now().Add(pause).UnixMilli()
+	}
+	if errors.Is(p.fault, node.ErrThrottled) && s.pausedUntil > 0 {
 		p.fault = fmt.Errorf("%w: no request goes out until %s", p.fault, time.UnixMilli(s.pausedUntil).UTC().Format(time.RFC3339))
 	}
 	p.t.saveState(*s)

@@ -109,6 +109,6 @@ func TestDeletedDataDirectoryIsNoticed(t *testing.T) {
 	if err := os.RemoveAll(r.Config.Dir); err != nil {
 		t.Skipf("this system keeps open files from being deleted: %v", err)
 	}
-	equal(t, "status", r.Do("POST", "/api/dacs/register", string(must(json.Marshal(seller.Registration())))).Code, 500)
+	equal(t, "status", r.Do("POST", "/api/dacs/register", string(must(json.Marshal(seller.Registration())))).Code, 503)
 	failingPass(t, r, "DIRECTORY_GONE")
 }

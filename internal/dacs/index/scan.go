@@ -21,6 +21,7 @@ type errand struct {
 type scanner struct {
 	*scheduler
 	stopped atomic.Bool
+	first bool // nothing was held when it began
 	// doubtful holds the outages since the last verdict, which may yet prove to be
 	// the whole node's.
 	doubtful []outage
@@ -37,6 +38,7 @@ type outage struct {
 // each locator once (DX-SCAN-3).
 func (p *pass) scan(w window) {
 	s := &scanner{scheduler: p.startScheduler()}
+	p.t.get(into{&s.first}, `SELECT max(rowid) IS NULL FROM held`)
 	var errands []errand
 	seen := map[string]bool{}
 	add := func(e errand) {
@@ -195,7 +197,7 @@ func (s *scanner) learn(e errand, o observation) {
 	}
 	if o.kind != "other" || o.signed {
 		s.t.hold(e.locator, o.Program, "")
-	} else {
+	} else if !s.first {
 		s.t.refresh(e.locator, o.Program, "")
 	}
 	if e.onlyCited {
