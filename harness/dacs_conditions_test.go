@@ -151,7 +151,8 @@ func TestDACSWindowsMatterWithoutTheConditions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			whole, cut := world.New(t, world.Roomy, world.Met{}), world.New(t, world.Roomy, world.Met{})
 			for _, w := range []*world.World{whole, cut} {
-				if c.before(w); w == cut {
+				c.before(w)
+				if w == cut {
 					w.Pass()
 				}
 				c.after(w)

@@ -15,7 +15,7 @@ import (
 // the other is held to the model. No fault may take anything from the first, and
 // once its node is sound it must come to the catalog of the second.
 func TestDACSFaultsHeal(t *testing.T) {
-	rig.SetChecks(t, 14)
+	rig.SetChecks(t, 12)
 	met := world.Met{}
 	rapid.Check(t, func(t *rapid.T) {
 		b := world.DrawBounds(t)

@@ -63,26 +63,37 @@ func BenchmarkDACSFirstScan(b *testing.B) {
 	})
 }
 
-// BenchmarkDACSQuietPass makes a pass with no new transaction, which reads and
-// verifies every listing again.
+// BenchmarkDACSQuietPass makes a pass with no new transaction, over so many listings
+// and a tenth as many deals. It fails above 1,000 requests (DX-NODE-5).
 func BenchmarkDACSQuietPass(b *testing.B) {
 	dacsworkGrowth(b, "listings", 1000, 10_000, func(b *testing.B, n int) dacsworkCost {
-		node := new(fake.Node)
+		node, buyer := new(fake.Node), fake.NewAgent("buyer")
 		for i := range n {
 			seller := fake.NewAgent(fmt.Sprint("seller ", i%dacsworkSellers))
-			node.AnchorListing(seller, seller.Listing(fmt.Sprint("service-", i)))
+			listing := seller.Listing(fmt.Sprint("service-", i))
+			node.AnchorListing(seller, listing)
+			if i < n/10 {
+				node.AnchorDealUnder(fake.Job{ID: fmt.Sprint("job-", i), Buyer: buyer, Seller: seller}, listing, nil)
+			}
 		}
 		node.Pad(4)
 		server, dir := httptest.NewServer(node), b.TempDir()
 		defer server.Close()
-		dacsworkPass(b, server.URL, dir, fmt.Sprintf("read=%d unreadable=0", n))
+		dacsworkPass(b, server.URL, dir, fmt.Sprintf("read=%d unreadable=0", n+n/10*5))
 		var cost dacsworkCost
+		var requests int
 		for b.Loop() {
 			node.TakeCounts()
-			cost = dacsworkPass(b, server.URL, dir, fmt.Sprintf("read=0 unreadable=0 sellers=%d", dacsworkSellers))
-			if reads, _ := node.TakeCounts(); len(reads) != n {
-				b.Fatalf("the pass read %d listings of %d", len(reads), n)
+			cost = dacsworkPass(b, server.URL, dir, fmt.Sprintf("unreadable=0 sellers=%d", dacsworkSellers))
+			reads, calls := node.TakeCounts()
+			requests = calls
+			for _, n := range reads {
+				requests += n
 			}
+		}
+		b.ReportMetric(float64(requests), "requests/pass")
+		if requests > 1000 {
+			b.Errorf("a quiet pass made %d requests", requests)
 		}
 		return cost
 	})
@@ -106,7 +117,8 @@ func dacsworkGrowth(b *testing.B, unit string, small, large int, measure func(*t
 				b.ReportMetric(value, name)
 				if base > 0 {
 					ratio := value / base * float64(small) / float64(large)
-					if b.ReportMetric(ratio, growth); ratio > 1.5 { // Quadratic would be 10.
+					b.ReportMetric(ratio, growth)
+					if ratio > 1.5 { // Quadratic would be 10.
 						b.Errorf("%s is %.2f", growth, ratio)
 					}
 				}

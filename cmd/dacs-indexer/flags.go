@@ -70,7 +70,8 @@ func (f *flags) open(ctx context.Context) (*index.Indexer, error) {
 	if err != nil {
 		return nil, command.Usage(err)
 	}
-	if cfg.RPC = ""; f.needsNode {
+	cfg.RPC = ""
+	if f.needsNode {
 		if cfg.RPC, err = f.node(); err != nil {
 			return nil, err
 		}

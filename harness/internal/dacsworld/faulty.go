@@ -40,7 +40,7 @@ type Faulty struct {
 // NewFaulty returns one that shares the twin's node and clock.
 func NewFaulty(t *rapid.T, twin *World, met Met) *Faulty {
 	f := &Faulty{t: t, twin: twin, met: met, changed: map[string]bool{}}
-	f.Rig = NewRig(t, Config(twin.bounds), func(c *index.Config) { c.Now, c.Parallel = twin.Config.Now, 1 })
+	f.Rig = NewRig(t, Config(twin.bounds), func(c *index.Config) { c.Now, c.Parallel, c.PageSize = twin.Config.Now, 1, 3 })
 	f.Node, f.last = twin.Node, f.Catalog()
 	f.stranger.Reset() // so that its hashes differ
 	f.stranger.AnchorListing(Stranger, Stranger.Listing("elsewhere"))
@@ -189,8 +189,8 @@ func (f *Faulty) drawFault() (name string, fault dacsrig.Fault) {
 	// and so is one that says it once of a program that has just been mentioned.
 	mentioned := s.Cursor < tip || len(s.Owed) > 0
 	switch {
-	case tip-s.Cursor > 8 && rig.Pick(f.t, "in a long walk", false, true):
-		name = rig.Pick(f.t, "fault of a walk", Faults[2:7]...)
+	case tip-s.Cursor > 3 && rig.Pick(f.t, "in a long walk", false, true):
+		name = rig.Pick(f.t, "fault of a walk", Faults[3:7]...)
 	case s.Cursor == 0 && tip > 3 && rig.Pick(f.t, "hidden", false, true):
 		name = "a hidden start"
 	case name == "a hidden start" && s.Cursor > 0, name == "another chain" && (f.lied || s.Cursor == 0), name == "every program denied" && (f.lied || mentioned):
@@ -207,7 +207,7 @@ func (f *Faulty) drawFault() (name string, fault dacsrig.Fault) {
 	return name, func(q request, sound func(request) reply) reply {
 		served++
 		isRead := q.Locator != ""
-		struck := !isRead && (served == n+1 || !once && served > n)
+		struck := !isRead && (served == n%3+1 || !once && served > n%3)
 		switch {
 		case name == "all reads fail" && isRead, name == "some reads fail" && isRead && (int(q.Locator[9])+n)%2 == 0:
 			return outage

@@ -128,7 +128,8 @@ func (w *World) Mention(locators ...string) {
 
 // Fail makes a locator's reads fail, or with no failure work again.
 func (w *World) Fail(locator string, how dmodel.Failure) {
-	if w.faults[locator] = how; how == "" {
+	w.faults[locator] = how
+	if how == "" {
 		w.Node.Heal(locator)
 		return
 	}

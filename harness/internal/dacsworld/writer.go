@@ -257,7 +257,8 @@ func (g *Writer) jobOnChain() fake.Job {
 
 // Part adds one more piece to a deal.
 func (g *Writer) Part() {
-	if j := g.jobOnChain(); g.OneIn(3, "agreement") {
+	j := g.jobOnChain()
+	if g.OneIn(3, "agreement") {
 		g.agreement(j)
 	} else {
 		g.side(j, rig.Pick(g.T, "role", "buyer", "seller"), rig.Pick(g.T, "ending", endings...)[0])

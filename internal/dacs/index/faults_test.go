@@ -199,7 +199,8 @@ func TestChainThatStartsAboveOne(t *testing.T) {
 	r.Node.Anchor(seller.Owner, "marker", marker)
 	r.Node.AnchorListing(seller, listing)
 	r.Fault = func(q request, ask sound) reply { // It hides the marker's transaction.
-		if q.Limit = 1; q.Locator == "" && q.Start != node.Latest && q.Start < r.Node.Tip() {
+		q.Limit = 1
+		if q.Locator == "" && q.Start != node.Latest && q.Start < r.Node.Tip() {
 			return dacsrig.EmptyPage
 		}
 		return ask(q)

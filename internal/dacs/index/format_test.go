@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
 )
@@ -73,10 +75,10 @@ func TestWriteFixture(t *testing.T) {
 	}
 }
 
-func unpackFixture(t *testing.T) (dir string) {
+func unpackFixture(t *testing.T, format int) (dir string) {
 	dir = t.TempDir()
 	for _, name := range storeFiles {
-		packed := must(os.ReadFile("testdata/format1/" + name + ".gz"))
+		packed := must(os.ReadFile(fmt.Sprintf("testdata/format%d/%s.gz", format, name)))
 		if err := os.WriteFile(filepath.Join(dir, name), must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed))))), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -101,7 +103,7 @@ func TestFormat1Opens(t *testing.T) {
 	if err := json.Unmarshal(must(os.ReadFile("testdata/format1/answers.json")), &want); err != nil {
 		t.Fatal(err)
 	}
-	r := dacsrig.New(t, unpackFixture(t))
+	r := dacsrig.New(t, unpackFixture(t, 1))
 	equal(t, "answers", only(want, answers(r)), want)
 	equal(t, "verdict, and whether it counts", []any{onlyDeal(t, r).RefsVerified, r.Seller(seller).Reputation.Deals}, []any{true, 0})
 	equal(t, "queue and retries", []int{len(r.Inspect().Queue), len(r.Inspect().Retries)}, []int{2, 1})
@@ -114,18 +116,45 @@ func TestFormat1Opens(t *testing.T) {
 	equal(t, "ownerRegistered", r.Seller(seller).OwnerRegistered, true)
 }
 
+// The upgrade reads again what a faulty node may have made the last release skip, and
+// serves the old catalog until it has.
+func TestUpgradeFindsASkippedMarker(t *testing.T) {
+	r := dacsrig.New(t, unpackFixture(t, 1))
+	r.Node.AnchorAt(fake.Locator("skipped"), seller.Owner, "skipped", seller.Marker(seller.LegacyListing("legacy")))
+	fixtureChain(r)
+	r.Fault = dacsrig.Reads(dacsrig.Outages["200 with HTML"])
+	failingPass(t, r, "READS_FAILED")
+	equal(t, "listings during an outage", statuses(r), map[string]string{"x": "revoked", "legacy": "active"})
+	r.Fault = nil
+	r.Pass()
+	equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "legacy": "revoked"})
+}
+
+func TestFormat2Opens(t *testing.T) {
+	var want object
+	if err := json.Unmarshal(must(os.ReadFile("testdata/format2/answers.json")), &want); err != nil {
+		t.Fatal(err)
+	}
+	r := dacsrig.New(t, unpackFixture(t, 2), func(c *config) { c.ReplayDepth, c.Audits = 0, 0 })
+	equal(t, "answers", only(want, answers(r)), want)
+	fixtureChain(r)
+	result := r.Pass()
+	equal(t, "transactions, and programs read", []int{result.Txs, int(result.Work.Reads)}, []int{0, 0})
+	equal(t, "answers after a pass", only(want, answers(r)), want)
+}
+
 func TestUpgradeGivesTheSchemaOfANewIndex(t *testing.T) {
 	schema := func(r *dacsrig.Rig) []dacsrig.Row {
 		return r.Query(`SELECT s.type, s.name, s.tbl_name, c.name AS column, c.type AS holds, c."notnull", c.pk,
 			iif(s.type = 'table', NULL, s.sql) AS sql FROM sqlite_schema s LEFT JOIN pragma_table_info(s.name) c ORDER BY s.name, c.cid`)
 	}
-	equal(t, "schema", schema(dacsrig.New(t, unpackFixture(t))), schema(newRig(t)))
+	equal(t, "schema", schema(dacsrig.New(t, unpackFixture(t, 1))), schema(newRig(t)))
 }
 
 func TestForeignFormatsAreRefused(t *testing.T) {
 	for pragma, want := range map[string]string{"user_version = 3": "use a later release", "application_id = 0": "not a database of this indexer"} {
 		cfg := index.Defaults()
-		cfg.Dir = unpackFixture(t)
+		cfg.Dir = unpackFixture(t, 1)
 		db := must(sql.Open("sqlite", filepath.Join(cfg.Dir, "index.sqlite")))
 		must(db.Exec("PRAGMA " + pragma))
 		db.Close()

@@ -45,7 +45,8 @@ func (p *pass) examineQueues(listings []dacs.Listing) {
 		r := byHash[l.Hash]
 		if r == nil {
 			r = &review{locators: p.head(l)}
-			if byHash[l.Hash] = r; len(r.locators) > 0 {
+			byHash[l.Hash] = r
+			if len(r.locators) > 0 {
 				reviews = append(reviews, r)
 			}
 		}

@@ -21,7 +21,7 @@ type errand struct {
 type scanner struct {
 	*scheduler
 	stopped atomic.Bool
-	first bool // nothing was held when it began
+	first   bool // nothing was held when it began
 	// doubtful holds the outages since the last verdict, which may yet prove to be
 	// the whole node's.
 	doubtful []outage

@@ -102,8 +102,10 @@ func (im *importer) scanState(u upstream) {
 		if !im.tidyDeal(&d) {
 			continue
 		}
-		if im.storeDeal(d); u.schema >= 9 {
-			if im.know(d.BuyerBundleRef, "bundle", d.Owners.Buyer, d.JobID, "buyer"); d.SellerBundleRef != "" {
+		im.storeDeal(d)
+		if u.schema >= 9 {
+			im.know(d.BuyerBundleRef, "bundle", d.Owners.Buyer, d.JobID, "buyer")
+			if d.SellerBundleRef != "" {
 				im.know(d.SellerBundleRef, "bundle", d.Owners.Seller, d.JobID, "seller")
 			}
 		}
@@ -197,7 +199,8 @@ func (im *importer) listing(s Seller, position int, raw json.RawMessage) {
 	for _, list := range []*[]string{&l.Offering.Tags, &l.Offering.Rails, &l.Offering.Delivery, &l.Offering.Negotiation} {
 		*list = append([]string{}, *list...)
 	}
-	if l.Seller.Claim = s.Claim; l.Profile == dacs.ProfileCurrent {
+	l.Seller.Claim = s.Claim
+	if l.Profile == dacs.ProfileCurrent {
 		l.identity = s.Identity
 	}
 	// The summary lacks the signer, the expiry and the facts, which the stored content has.
