@@ -28,13 +28,15 @@ type conformTwisted struct {
 
 func (s conformTwisted) Ask(ctx context.Context, line []byte) ([]byte, error) {
 	var r conform.Request
-	if _ = json.Unmarshal(line, &r); s.request != nil {
+	_ = json.Unmarshal(line, &r)
+	if s.request != nil {
 		s.request(&r)
 		line, _ = json.Marshal(r)
 	}
 	line, err := s.Adapter.Ask(ctx, line)
 	var a conform.Answer
-	if _ = json.Unmarshal(line, &a); s.answer != nil {
+	_ = json.Unmarshal(line, &a)
+	if s.answer != nil {
 		s.answer(&a)
 		line, _ = json.Marshal(a)
 	}

@@ -86,7 +86,8 @@ func TestConformURL(t *testing.T) {
 			want: []string{"expected: rate_limited", "actual:   bad_signature"}},
 		{name: "takes less than it says", settings: rig.Enabled(), proxy: conformReplace(`"maxEntryBytes":8192`, `"maxEntryBytes":8193`), failed: "PUB-3"},
 		{name: "wrong code, base64 and CORS", settings: rig.Enabled(), proxy: func(r *http.Response, body string) string {
-			if r.Header.Del("Access-Control-Allow-Origin"); r.StatusCode == http.StatusConflict {
+			r.Header.Del("Access-Control-Allow-Origin")
+			if r.StatusCode == http.StatusConflict {
 				r.StatusCode = http.StatusBadRequest
 			}
 			return strings.Replace(body, `"Pz8/Pj4+`, `"Pz8_Pj4-`, 1)

@@ -64,7 +64,8 @@ The exit status is 0 if nothing failed, 1 on any failure, and 2 on wrong usage.`
 				}
 			}
 			if !given("sequences") && only == "" && o.Scenarios == nil {
-				if o.Sequences = execSequences; o.Serve != "" {
+				o.Sequences = execSequences
+				if o.Serve != "" {
 					o.Sequences = serveSequences
 				}
 			}

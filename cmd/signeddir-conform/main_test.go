@@ -31,7 +31,8 @@ func run(t *testing.T, o harness.ConformOptions) (report string) {
 	t.Helper()
 	var out strings.Builder
 	passed, err := harness.Conform(t.Context(), o, &out)
-	if must(t, err); passed != strings.Contains(out.String(), "\nPASS") {
+	must(t, err)
+	if passed != strings.Contains(out.String(), "\nPASS") {
 		t.Errorf("passed is %v, with this report:\n%s", passed, &out)
 	}
 	return out.String()

@@ -177,7 +177,8 @@ func (a *Adapter) start(r Request) error {
 
 func (a *Adapter) stop() error {
 	d := a.d
-	if a.d = nil; d == nil {
+	a.d = nil
+	if d == nil {
 		return nil
 	}
 	a.front.close()

@@ -112,7 +112,8 @@ func (p *Process) Close() (err error) {
 	for lines, exited := p.lines, p.child.Exited(); err == nil && (lines != nil || exited != nil); {
 		select {
 		case line, ok := <-lines:
-			if lines = nil; ok {
+			lines = nil
+			if ok {
 				err = fmt.Errorf("the subject wrote a line that answers no request: %s", printable.Cut(string(line), 200))
 			}
 		case <-exited:

@@ -91,7 +91,8 @@ func (r *reader) decode(data []byte) object {
 // verdict returns the fault, if any, with the message that has it.
 func (r *reader) verdict(data []byte) *Failure {
 	if f := r.fault; f != nil && f.Actual == "" {
-		if f.Actual = string(data); !r.json {
+		f.Actual = string(data)
+		if !r.json {
 			f.Actual = Diagnose(data)
 		}
 	}
@@ -146,14 +147,19 @@ func (r *reader) cursor(m object, name string) string {
 
 // bytes reads a field of a record. Those with a size are hex in JSON.
 func (r *reader) bytes(m object, name string, size int) (data []byte) {
-	if !r.json {
+	switch {
+	case !r.json:
 		data = member[[]byte](r, m, name, "a byte string")
-	} else if text := r.text(m, name); size > 0 {
+	case size > 0:
+		text := r.text(m, name)
 		if data, _ = hex.DecodeString(text); hex.EncodeToString(data) != text {
 			r.fail(r.rule, "%s is not lower-case hex", name)
 		}
-	} else if data, _ = base64.StdEncoding.DecodeString(text); base64.StdEncoding.EncodeToString(data) != text {
-		r.fail(r.rule, "%s is not padded base64 in the standard alphabet", name)
+	default:
+		text := r.text(m, name)
+		if data, _ = base64.StdEncoding.DecodeString(text); base64.StdEncoding.EncodeToString(data) != text {
+			r.fail(r.rule, "%s is not padded base64 in the standard alphabet", name)
+		}
 	}
 	if size > 0 && len(data) != size {
 		r.fail(r.rule, "%s is not %d bytes", name, size)
@@ -163,7 +169,8 @@ func (r *reader) bytes(m object, name string, size int) (data []byte) {
 
 func (r *reader) record(v any) (record wire.Record) {
 	defer func(rule string) { r.rule = rule }(r.rule)
-	if r.rule = "ENC-5"; r.json {
+	r.rule = "ENC-5"
+	if r.json {
 		r.rule = "ENC-6"
 	}
 	m := r.object(v, "a record")
@@ -259,13 +266,15 @@ func ReadBody(data []byte, isJSON bool, kind wire.Type) (wire.Reply, *Failure) {
 	if !isJSON && slices.ContainsFunc([]string{"id", "type"}, func(name string) bool { return m[name] != nil }) {
 		r.fail("HTTP-2", "a CBOR body has no id and no type")
 	}
-	return r.body(m, kind), r.verdict(data)
+	reply := r.body(m, kind)
+	return reply, r.verdict(data)
 }
 
 // ReadJSONRecord reads a record as ENC-6 has a writer give it.
 func ReadJSONRecord(data []byte) (wire.Record, *Failure) {
 	r := reader{rule: "ENC-6", json: true}
-	return r.record(r.decode(data)), r.verdict(data)
+	record := r.record(r.decode(data))
+	return record, r.verdict(data)
 }
 
 // JSONRecord is ENC-6.

@@ -44,7 +44,8 @@ var rules = sync.OnceValue(func() (all []rule) {
 		case id != nil:
 			all, open = append(all, rule{id[1], must || line[0] == '|', feature}), true
 		case strings.HasPrefix(line, "## "), strings.HasPrefix(line, "### "):
-			if feature, open = "", false; featureHeading.MatchString(line) {
+			feature, open = "", false
+			if featureHeading.MatchString(line) {
 				feature = featureHeading.FindStringSubmatch(line)[1]
 			}
 		case line[0] == ' ' && open:

@@ -232,7 +232,8 @@ func (c client) list(q wire.Request) wire.Page {
 func (c client) rest(q wire.Request) (records []wire.Record, end string) {
 	for range 200 {
 		page := c.list(q)
-		if records, q.Cursor = append(records, page.Records...), page.Cursor; !page.More {
+		records, q.Cursor = append(records, page.Records...), page.Cursor
+		if !page.More {
 			return records, page.Cursor
 		}
 	}

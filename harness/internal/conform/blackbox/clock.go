@@ -31,7 +31,8 @@ func (t *trial) inOneSecond(fraction time.Duration, f func(now int64) (judge fun
 		}
 		t.sleepUntil(second, fraction)
 		now := clock()
-		if judge := f(now); clock() == now {
+		judge := f(now)
+		if clock() == now {
 			judge()
 			return
 		}

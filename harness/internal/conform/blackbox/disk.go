@@ -168,8 +168,8 @@ func (r *relay) fillDisk(before map[string]int64) (lift func()) {
 func fullDisk(t *trial) {
 	r, p := t.start(), newPromises()
 	publish := func(c client, record wire.Record) (status wire.Status) {
-		var s *stop
-		if s = t.try(func() { status = c.eagerly().publish(record).Status }); status.OK() {
+		s := t.try(func() { status = c.eagerly().publish(record).Status })
+		if status.OK() {
 			p.add("answered "+string(status), record)
 		} else if s == nil {
 			t.expect("PUB-16", "status", wire.Unavailable, status)
@@ -201,7 +201,8 @@ func fullDisk(t *trial) {
 	r.store(last)
 	p.add("answered stored", last)
 	r.restart()
-	if p.kept(r); !refused {
+	p.kept(r)
+	if !refused {
 		t.skip("no write of the relay failed, as when it writes through a memory map")
 	}
 }
@@ -268,7 +269,8 @@ func damage(t *trial) {
 	}
 	t.note("change a byte of the payload of %s, and one of the signature of %s", t.label(records[1]), t.label(records[2]))
 	var ready bool
-	if t.try(func() { ready = r.launch() }); !ready { // Serving the rest is only a SHOULD.
+	t.try(func() { ready = r.launch() })
+	if !ready { // Serving the rest is only a SHOULD.
 		t.sleep(0)
 		r.halt((*child.Process).Kill)
 		return

@@ -218,7 +218,8 @@ func deferredRecords(t *trial) {
 	first, firstDue := t.ripening("first", 6)
 	p.add(t.record("a", 0), second, far, first, t.record("b", 0))
 	r.arrives("REP-7", t.record("b", 0))
-	if entries := r.running().Entries; clock() < firstDue {
+	entries := r.running().Entries
+	if clock() < firstDue {
 		t.expect("REP-3 TIME-2", "entries, among which no record may be ahead", 2, entries)
 	}
 	r.ripens(first, firstDue)

@@ -40,16 +40,16 @@ func stalledClients(t *trial) {
 	slow.raw("GET /v1/records HTTP/1.1\r\nHost: re")
 	slow.raw("POST /v1/records HTTP/1.1\r\nHost: relay\r\nContent-Length: 100\r\n\r\n{")
 	stalled := []*stream{slow.quietly().stalled(wire.Request{}), slow.quietly().over(overJSON).stalled(wire.Request{})}
-	deaf, prompt := slow.dial(), r.subscribe("")
+	deaf, prompt := slow.dial(), r.quietly().subscribe("")
 
 	records := t.several("a", 130, 65536)
 	c := r.quietly().connected()
 	for i, record := range records {
 		began := time.Now()
-		if c.store(record); i >= 10 && i < 30 {
+		c.store(record)
+		if i >= 10 && i < 30 {
 			_ = deaf.write(websocket.MessageBinary, wire.Request{ID: 1, Type: wire.TypeList}.Append(nil)) // It may have been closed.
 		}
-		prompt.c.silent = true
 		if s := t.try(func() { prompt.expect("LIM-3 SUB-2", record) }); s != nil {
 			t.note("publish %d records of 64 KiB, of which the last took %v", i+1, time.Since(began).Round(time.Second))
 			panic(s)
@@ -127,7 +127,8 @@ func crowd(t *trial) {
 			if s == nil || s.refused {
 				break
 			}
-			if streams = append(streams, s); time.Since(began) > 20*time.Second {
+			streams = append(streams, s)
+			if time.Since(began) > 20*time.Second {
 				t.skip("the relay is too slow to be taken to its bounds")
 			}
 		}
@@ -137,7 +138,8 @@ func crowd(t *trial) {
 		}
 		record := t.record(fmt.Sprint("a", n), 0)
 		var status wire.Status
-		if t.tolerate(func() { status = publisher.eagerly().publish(record).Status }); status == wire.Stored {
+		t.tolerate(func() { status = publisher.eagerly().publish(record).Status })
+		if status == wire.Stored {
 			for _, s := range streams {
 				s.expect("LIM-2 SUB-2", record)
 			}

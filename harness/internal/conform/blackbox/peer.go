@@ -189,7 +189,8 @@ func (p *peer) serve(l *link, conduct conduct) {
 		kind, message := p.next(l, beat)
 		changed := p.changed
 		p.mu.Unlock()
-		if beat = false; message != nil {
+		beat = false
+		if message != nil {
 			if l.conn.Write(ctx, kind, message) != nil {
 				return
 			}
@@ -248,13 +249,15 @@ func (p *peer) next(l *link, beat bool) (websocket.MessageType, []byte) {
 	var feed wire.Feed
 	for size := 0; !l.opening && l.position < len(p.feed); l.position++ {
 		it := &p.feed[l.position]
-		if size += len(it.record.Payload) + 400; it.gone {
+		size += len(it.record.Payload) + 400
+		if it.gone {
 			continue
 		}
 		if len(feed.Events) > 0 && (size > 1<<20 || it.once) {
 			break
 		}
-		if it.gone = it.once; it.message != nil {
+		it.gone = it.once
+		if it.message != nil {
 			l.position++
 			return it.message(id)
 		}

@@ -70,7 +70,8 @@ func Probe(ctx context.Context, base string, timeout time.Duration) (*conform.Re
 	if first.Skipped != "" {
 		return nil, fmt.Errorf("nothing could be checked: %s", first.Skipped)
 	}
-	if r.Add("relay", first); first.Failure != nil {
+	r.Add("relay", first)
+	if first.Failure != nil {
 		r.Notes = append(r.Notes, "Nothing else can be checked without the settings that /status gives.")
 		return r, nil
 	}
@@ -81,7 +82,8 @@ func Probe(ctx context.Context, base string, timeout time.Duration) (*conform.Re
 		if silences < 2 {
 			o = run(f)
 		}
-		if r.Add("relay", o); o.Failure != nil && time.Since(began) >= timeout {
+		r.Add("relay", o)
+		if o.Failure != nil && time.Since(began) >= timeout {
 			silences++
 		}
 	}
@@ -89,7 +91,8 @@ func Probe(ctx context.Context, base string, timeout time.Duration) (*conform.Re
 		r.Notes = append(r.Notes, "Nothing else can be checked, since the relay is disabled.")
 		return r, nil
 	}
-	if r.Features = p.status.Features; p.written == 0 {
+	r.Features = p.status.Features
+	if p.written == 0 {
 		r.Caveat = ", but no record could be stored, so publishing was not checked"
 	}
 	r.Notes = append(r.Notes, fmt.Sprintf("Test records written: %d, by the author %x. Attempts used: %d.", p.written, p.key[32:], p.attempts))
@@ -143,7 +146,8 @@ func (p *prober) stored(c client) wire.Record {
 
 // attempt makes a publish that uses quota, and requires the status that rule gives.
 func (p *prober) attempt(c client, publish func(wire.Record) wire.Result, r wire.Record, want wire.Status, rule string) wire.Result {
-	if p.room(c, 1); p.attempts == 0 {
+	p.room(c, 1)
+	if p.attempts == 0 {
 		p.began = time.Now()
 	}
 	result := publish(r)
@@ -159,7 +163,8 @@ func (p *prober) attempt(c client, publish func(wire.Record) wire.Result, r wire
 	case wire.Stored:
 		p.written++
 	}
-	if p.attempts++; result.Status == wire.Full || result.Status == wire.OverShare {
+	p.attempts++
+	if result.Status == wire.Full || result.Status == wire.OverShare {
 		c.t.skip("the directory has no room for the test record")
 	}
 	c.t.expect(rule, "status", want, result.Status)

@@ -58,8 +58,8 @@ func slidingWindow(t *trial) {
 	}
 	t.sleepUntil(from+59, 0)
 	t.note("wait until 59 s after the first attempt")
-	var result wire.Result
-	if result = r.publish(t.forged(t.record("a", 0))); clock() < from+60 {
+	result := r.publish(t.forged(t.record("a", 0)))
+	if clock() < from+60 {
 		t.expect("RATE-1", "status", wire.RateLimited, result.Status)
 	}
 	if result.Status == wire.RateLimited {
@@ -91,7 +91,8 @@ func oneQuota(t *trial) {
 		r.over(route).spent("PUB-5 RATE-1 RATE-2", began)
 		r.over(route).forwarding("192.0.2.1").spent("RATE-3", began)
 	}
-	if result := r.publish(t.record("b", 0)); clock() < began+60 {
+	result := r.publish(t.record("b", 0))
+	if clock() < began+60 {
 		t.expect("RATE-2", "status for another key", wire.RateLimited, result.Status)
 	}
 	r.holds("PUB-5 PUB-17", t.record("a", 0))

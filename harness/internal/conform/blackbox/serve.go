@@ -102,7 +102,8 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 	if o.Skipped != "" {
 		return nil, fmt.Errorf("nothing could be checked: %s", o.Skipped)
 	}
-	if r.Add("start", o); s.plain == nil {
+	r.Add("start", o)
+	if s.plain == nil {
 		r.Notes = append(r.Notes, "Nothing else can be checked without a relay that starts.")
 		return r, nil
 	}
@@ -124,7 +125,8 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 	late := 0
 	for i, o := range s.runAll(ctx, checks) {
 		o.Suite = r.Outcomes[1+i].Suite
-		if r.Outcomes[1+i] = o; o.Skipped == outOfTime {
+		r.Outcomes[1+i] = o
+		if o.Skipped == outOfTime {
 			late++
 		}
 	}

@@ -210,7 +210,8 @@ func (s *stream) expect(rules string, want ...wire.Record) []event {
 	var events []event
 	for i, r := range want {
 		e := s.next(rules, t.label(r))
-		if events = append(events, e); !same(r, e.Record) {
+		events = append(events, e)
+		if !same(r, e.Record) {
 			if i > 0 {
 				s.c.note("pushed %s", t.brief(want[:i]))
 			}
