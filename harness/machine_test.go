@@ -12,7 +12,7 @@ func TestMachine(t *testing.T) {
 	t.Run("websocket", func(t *testing.T) { machine.Run(t, 40, machine.Kind{Open: machine.OpenWebSocket}) })
 	t.Run("http", func(t *testing.T) { machine.Run(t, 40, machine.Kind{Open: machine.OpenHTTP}) })
 	t.Run("policy", func(t *testing.T) { machine.Run(t, 100, machine.Kind{Open: machine.OpenDirect, Policy: true}) })
-	t.Run("policy-on-disk-by-http", func(t *testing.T) {
+	t.Run("reserve-on-disk", func(t *testing.T) {
 		machine.Run(t, 25, machine.Kind{Open: machine.OpenHTTP, Badger: true, Policy: true})
 	})
 }

@@ -252,6 +252,22 @@ func TestPOL10WhichChangesReadThePeersAgain(t *testing.T) {
 	}
 }
 
+func TestRUN4LostPins(t *testing.T) {
+	r := newPolicyRig(t, 2)
+	r.open()
+	pinned := r.fill(2)
+	r.must(r.SetPolicy(t.Context(), wire.Policy{PinnedAuthors: pinned}))
+	r.now.Add(1)
+	r.fill(1)
+	careful := func(o *tuning.Options) { o.AllowDeletion = false }
+	r.open(careful, WithPolicy(wire.Policy{PinnedAuthors: pinned[:1]})) // The other still fits.
+	r.must(r.Close())
+	_, err := Open("", r.settings, tuning.Store(r.disk), WithClock(func() time.Time { return time.Unix(r.now.Load(), 0) }), WithPolicy(wire.Policy{}))
+	if records, _ := r.onDisk(); !errors.Is(err, ErrWouldDelete) || !strings.Contains(err.Error(), "pinnedAuthors") || records != 3 {
+		t.Errorf("a start without the pins gave %v, and left %d records", err, records)
+	}
+}
+
 func TestPOL1PolicyOutOfRange(t *testing.T) {
 	r := newPolicyRig(t, 10)
 	bad := wire.Policy{ReservedEntries: 2} // with no share

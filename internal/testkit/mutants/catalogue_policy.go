@@ -20,7 +20,7 @@ func init() {
 	}...)
 
 	unit := func(test string) catcher { return catcher{test: test, pkg: "impl"} }
-	machine := catcher{test: "TestMachine/policy$"}
+	machine := catcher{test: "TestMachine/policy"}
 	add([]mutant{
 		// The lists.
 		{"peer-passes-the-lists", "POL-2", "impl/lists.go", "case p.blocked[author]:", "case p.blocked[author] && !t.replicated:", vectors},
@@ -33,7 +33,7 @@ func init() {
 		{"unpinning-passes-the-cap", "POL-10", "impl/policy.go", "int64(b.len()) > d.rules.MaxTotalEntries &&", "false &&", vectors},
 		{"pinned-record-evicts", "POL-4", "impl/rules.go", " && !t.pinned {", " {", vectors},
 		{"pinned-record-not-swept", "POL-4", "impl/sweep.go", "b.pinnedBefore(at - d.rules.TTLSeconds)", "b.pinnedBefore(0)", machine},
-		{"lost-pins-delete-in-silence", "RUN-4", "impl/trim.go", "lists.Pinned > 0", "false", catcher{test: "TestScripts/policy", pkg: "cmd/signeddir"}},
+		{"lost-pins-delete-in-silence", "RUN-4", "impl/trim.go", "lists.Pinned > 0", "false", unit("TestRUN4LostPins")},
 
 		// The reserve.
 		{"network-is-an-address", "POL-5", "impl/reserve.go", "b[13], b[14]}", "b[13], b[14], b[15]}", vectors},

@@ -14,7 +14,7 @@ func init() {
 		{"disabled-stores", "PUB-1", "impl/directory.go", "case !d.rules.Enabled:", "case false:", vectors},
 		{"longest-payload-refused", "PUB-3", "impl/rules.go", "> r.MaxEntryBytes:", ">= r.MaxEntryBytes:", vectors},
 		{"payload-one-too-long", "PUB-3", "impl/rules.go", "> r.MaxEntryBytes:", "> r.MaxEntryBytes+1:", vectors},
-		{"clock-before-size", "PUB-3", "impl/rules.go", "> r.MaxEntryBytes:", "> r.MaxEntryBytes && r.visible(now, t):", vectors},
+		{"clock-before-size", "PUB-3", "impl/publish.go", "d.rules.checkForm(&t.record)", "d.rules.checkForm(&t.record)\n\tok = ok || refusal.Status == wire.TooLarge && !d.rules.visible(d.clock.now(), t.record.Timestamp)", vectors},
 		{"window-one-too-wide", "PUB-4", "impl/rules.go", "now-t >= r.Clock", "now-t > r.Clock", vectors},
 		{"window-one-too-narrow", "PUB-4", "impl/rules.go", "now-t >= r.Clock", "now-t+1 >= r.Clock", vectors},
 		{"quota-one-too-many", "PUB-5", "internal/gate/limiter.go", ">= l.quota", "> l.quota", vectors},
