@@ -208,7 +208,8 @@ func (r *replay) send(s step, q wire.Request) {
 		r.sameRecords(s, records)
 	case wire.TypeList:
 		page, ok := r.d.List(r.now, q.Since, position, q.Limit)
-		if r.same(s, ok, enabled); ok {
+		r.same(s, ok, enabled)
+		if ok {
 			r.sameRecords(s, recordsOf(page))
 			r.same(s, &page.More, s.Expect.More)
 			r.save(s.SaveCursor, page.Cursor)
