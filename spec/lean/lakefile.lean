@@ -38,6 +38,7 @@ target libsodium : System.FilePath := do
 @[default_target] lean_exe adapter where
   root := `Adapter.Main
   moreLinkObjs := #[glue, libsodium]
-  -- Lean's JSON reader brings in all of Lean, which is slow to link statically.
+  -- Lean's JSON reader brings in all of Lean, which is slow to link statically. `lake exe`
+  -- finds the shared library.
   moreLinkArgs := #["-lleanshared"]
   moreLeancArgs := #["-O0"]

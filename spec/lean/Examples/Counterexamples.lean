@@ -114,4 +114,12 @@ theorem flood_with_grace_uncounted : ¬FloodBound graceUncounted := fun h =>
   absurd (h (small 5) reserve 1000 crowd doubleFlood (clientIn 2) (record 9 1100)
     (by decide) crowd_fits (by decide) (by decide)).1 (by decide +kernel)
 
+/-- Why `HiddenGiveWay` leaves out POL-8. By SPEC.md's own table, an author whose hidden record
+has its network's share is refused a second place, which it would otherwise get. -/
+theorem hidden_counts_in_the_reserve :
+    let verdict history := spec (after spec { small 2 with maxEntriesPerAuthor := 2 } history reserve)
+      (clientIn 1) (record 1 900)
+    verdict (flood [1] 1000 ++ [.setClock 900]) = .refuse .POL_8 ∧ verdict [.setClock 900] = .add := by
+  decide
+
 end Examples.Counterexample

@@ -43,7 +43,7 @@ def NeverStoresAhead : Prop :=
 
 /-- G-3, EVI-3: in any state, hidden records are in nobody's way. A record is `duplicate` or
 `stale` only if `get` shows one of its author's that is as new, and the directory is `full` only
-if nothing in it is hidden. -/
+if nothing in it is hidden. POL-8 is an exception: see `hidden_counts_in_the_reserve`. -/
 def HiddenGiveWay : Prop :=
   ∀ d route r row, table d route r = .refuse row →
     (row ∈ [.PUB_7, .PUB_9, .PUB_11] → ∃ e ∈ d.get r.author, r.timestamp ≤ e.timestamp) ∧
