@@ -90,7 +90,8 @@ func (v *faultVictim) killUnderLoad(p *rig.Process, n int64) {
 					}
 					return
 				}
-				if v.promised[author].Store(next); v.acknowledged.Add(1) == goal {
+				v.promised[author].Store(next)
+				if v.acknowledged.Add(1) == goal {
 					_ = p.Cmd.Process.Kill()
 					cancel() // The port is now free for anyone, so do not dial it again.
 				}
@@ -143,7 +144,8 @@ func TestFaultKillDuringStart(t *testing.T) {
 					}
 				}
 				p.Kill()
-				if kills++; !rig.Listening.MatchString(p.Log.String()) {
+				kills++
+				if !rig.Listening.MatchString(p.Log.String()) {
 					early++
 				}
 			}

@@ -72,12 +72,14 @@ func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 				t.Errorf("REP-6: %s, the bookmark is %s", when, got)
 			}
 		}
-		if serves("before the sync", old, wire.Start); len(answers) > 0 {
+		serves("before the sync", old, wire.Start)
+		if len(answers) > 0 {
 			t.Fatalf("PUB-15: %s is answered before the sync", <-answers)
 		}
 		open()
 		got := []string{<-answers, <-answers, <-answers, <-answers, <-answers}
-		if slices.Sort(got); fmt.Sprint(got) != "[1 <nil> duplicate stale stored]" {
+		slices.Sort(got)
+		if fmt.Sprint(got) != "[1 <nil> duplicate stale stored]" {
 			t.Errorf("after the sync, the answers are %v", got)
 		}
 		serves("after the sync", next, "peer.1")
@@ -165,7 +167,8 @@ func TestFaultPowerCutUnderLoad(t *testing.T) {
 					for result.Status == wire.Unavailable {
 						result, _ = d.Publish(ctx, "", record)
 					}
-					if synced(string(result.Status), record); !result.Status.OK() {
+					synced(string(result.Status), record)
+					if !result.Status.OK() {
 						t.Errorf("PUB-16: sending %s again gives %+v", rig.NameOf(record), result)
 					}
 				}

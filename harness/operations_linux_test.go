@@ -56,7 +56,8 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	}
 	_, _ = last.Read(make([]byte, 1)) // The relay has then accepted them all.
 	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", child.Process.Pid))
-	if rig.NoError(t, err); files-len(open) < 100 {
+	rig.NoError(t, err)
+	if files-len(open) < 100 {
 		t.Errorf("%d of %d files are open", len(open), files)
 	}
 }

@@ -85,7 +85,8 @@ func TestSubscriberThatStopsReading(t *testing.T) {
 	const authors, rounds = 2000, 20 // 40,000 records of 8 KiB
 	var before int64
 	for round := range int64(rounds) {
-		if load(t, d, authors, rig.T0+round, 8192); round == 1 {
+		load(t, d, authors, rig.T0+round, 8192)
+		if round == 1 {
 			before = liveHeap()
 		}
 	}

@@ -159,7 +159,8 @@ func (p *pair) write(replicated bool) {
 	p.inCommit = func() {
 		p.list()
 		p.oldest()
-		if author := p.anyAuthor(); p.dice.IntN(2) == 0 {
+		author := p.anyAuthor()
+		if p.dice.IntN(2) == 0 {
 			p.getDuring(apply, author)
 		}
 	}

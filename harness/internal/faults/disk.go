@@ -55,7 +55,8 @@ func EveryFileOperation(t *testing.T, n int) {
 	runs := 0
 	for i := range operations {
 		for j, plan := range plans {
-			if plan.First = i + 1; (i+j)%n == 0 {
+			plan.First = i + 1
+			if (i+j)%n == 0 {
 				runOnDisk(t, steps, plan)
 				runs++
 			}
@@ -191,7 +192,8 @@ func runOnDisk(t *testing.T, steps []step, plan DiskPlan) []string {
 		}
 	}
 	r.checkCuts(r.step.after, r.step.after, r.disk.PowerCut(nil))
-	if r.stop(); r.disk.OpenFiles() != 0 {
+	r.stop()
+	if r.disk.OpenFiles() != 0 {
 		r.fail("LIM-2: %d files were left open", r.disk.OpenFiles())
 	}
 	return r.operations

@@ -122,7 +122,8 @@ func (r *run) stop() {
 }
 
 func (r *run) restart(s wire.Settings) {
-	if r.stop(); s != r.settings {
+	r.stop()
+	if s != r.settings {
 		r.settings, r.bookmark = s, wire.Start // REP-8
 	}
 	r.start()
@@ -188,7 +189,8 @@ func (r *run) until(what string, change *change, call func() error) (repeated bo
 		if wire.ResultOf(err).Status != wire.Unavailable || !errors.Is(err, errInjected) || tries >= r.plan.Count {
 			r.fail("PUB-16: %s, at try %d: %v", what, tries+1, err)
 		}
-		if kept := r.check(what+", which failed", change); r.plan.Crash {
+		kept := r.check(what+", which failed", change)
+		if r.plan.Crash {
 			if kept {
 				r.model, r.bookmark = change.model, change.bookmark
 			}

@@ -85,7 +85,8 @@ func TestFilesLostOrCut(t *testing.T) {
 		}
 		for _, size := range []int{-1, 0, len(data) / 2, len(data) - 1} {
 			files := s.disk.Files()
-			if delete(files, name); size >= 0 {
+			delete(files, name)
+			if size >= 0 {
 				files[name] = data[:size]
 			}
 			damaged := &subject{t: t, disk: simdisk.Of(files)}
@@ -105,14 +106,16 @@ func TestManifestLost(t *testing.T) {
 	s := varied(t)
 	for _, data := range [][]byte{nil, {}, make([]byte, 8192)} {
 		files := s.disk.Files()
-		if files[manifestFile] = data; data == nil {
+		files[manifestFile] = data
+		if data == nil {
 			delete(files, manifestFile)
 		}
 		d := simdisk.Of(files)
 		store, err := OpenFolder(d.Folder(), "", small)
 		check(t, err)
 		_, _, err = readAll(store)
-		if _ = store.Close(); !errors.Is(err, errBeyondRepair) || !maps.EqualFunc(d.Files(), files, bytes.Equal) {
+		_ = store.Close()
+		if !errors.Is(err, errBeyondRepair) || !maps.EqualFunc(d.Files(), files, bytes.Equal) {
 			t.Errorf("with %d bytes of a manifest: %v, or files were changed", len(data), err)
 		}
 	}
@@ -151,6 +154,29 @@ func TestTornCommit(t *testing.T) {
 	if _, found, contents := openAll(t, simdisk.Of(files)); found[3].Position != 0 || lost(contents) == 0 {
 		t.Errorf("LIM-4: a blank sector leaves %v, and the damage %v", positions(found), contents.Damage)
 	}
+}
+
+// G-5: the empty commit that marks a quiet journal may itself be only in the
+// kernel's cache after a kill, so the next manifest must not count it.
+func TestKillDuringTheQuietMark(t *testing.T) {
+	s := varied(t)
+	s.Store.(*files).SegmentBytes = 1 << 20
+	s.disk.Before = func(operation, _ string) simdisk.Fault {
+		if operation == "sync" {
+			return simdisk.Refused
+		}
+		return simdisk.None
+	}
+	if _, err := s.Reclaim(); err == nil {
+		t.Fatal("no mark was written")
+	}
+	s.kill()
+	s.disk.Before = nil
+	s.start()
+	s.commit(nil)
+	s.kill()
+	s.disk = s.disk.PowerCut(nil)
+	s.start()
 }
 
 // G-1: a payload that looks like a journal of another store is never taken for

@@ -100,7 +100,8 @@ func (r *format1) Load(each func(Header)) (Contents, error) {
 			continue
 		}
 		value, ok, err := r.value(v.locations)
-		if name, isMeta := strings.CutPrefix(key, "m"); err != nil {
+		name, isMeta := strings.CutPrefix(key, "m")
+		if err != nil {
 			return Contents{}, advise(err)
 		} else if ok && isMeta {
 			meta[name] = value

@@ -96,12 +96,22 @@ func (m *mark) replay(l *listing, data []byte) replay {
 	if n := len(commits); n > 0 {
 		last := commits[n-1]
 		end = last.end
-		if last.torn(data, holes) {
+		switch {
+		case last.torn(data, holes):
 			commits, end = commits[:n-1], last.start
-		} else {
-			r.unsure = len(data) == end && (len(last.meta)+len(last.deletes) > 0 || last.end-last.start >= recordOverhead)
+		case len(data) > end: // A later write shows that it was synced.
+		case last.empty():
+			l.Size, l.Open = last.start, false // It may not be on disk, and is not needed.
+			return r.apply(l, commits)
+		default:
+			r.unsure = true
 		}
 	}
+	l.Size, l.Open, r.torn = end, false, max(len(data)-end, 0)
+	return r.apply(l, commits)
+}
+
+func (r replay) apply(l *listing, commits []commit) replay {
 	for _, c := range commits {
 		for ; l.Count < c.count; l.Count++ {
 			l.Live.set(uint32(l.Count))
@@ -111,8 +121,11 @@ func (m *mark) replay(l *listing, data []byte) replay {
 		}
 		maps.Copy(r.meta, c.meta)
 	}
-	l.Size, l.Open, r.torn = end, false, max(len(data)-end, 0)
 	return r
+}
+
+func (c commit) empty() bool {
+	return len(c.meta)+len(c.deletes) == 0 && c.end-c.start < recordOverhead
 }
 
 // A hole is a range of a journal with no sound frame.

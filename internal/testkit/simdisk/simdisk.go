@@ -164,7 +164,8 @@ func (f *folder) do(operation, name string, work func(refused bool) error) error
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := work(fault == Refused); fault == None {
+	err := work(fault == Refused)
+	if fault == None {
 		return err
 	}
 	return ErrInjected
