@@ -1,10 +1,14 @@
 /*
  * One relay with concurrent clients, a group commit and crashes: G-4 to G-6.
  *
- * A call takes effect in MEMORY and joins a batch, which one atomic sync copies
- * to DISK; only then is it answered (PUB-15). A crash before the answers keeps
- * all of the batch or none of it. Any record may arrive, which covers whatever
- * the first step of PUB-19 lets through, however long ago that was.
+ * A call is decided in MEMORY, the writer's overlay, and joins a batch, which one
+ * sync copies to DISK; only then is it answered (PUB-15). A crash before the
+ * answers keeps all of the batch or none of it. Any record may arrive, which
+ * covers whatever the first step of PUB-19 lets through, however long ago that was.
+ *
+ * With FAILURES, a sync can fail. The overlay is then dropped and the relay goes
+ * on, but the batch may be in the old journal all the same. So a crash can bring
+ * it back, as DOUBT, until a commit to a new journal has made it void.
  *
  * IDEAL is the sequential directory of G-6. It runs each call once, between the
  * call and its answer, and has to give the same answer. It drops only calls that
@@ -13,7 +17,12 @@
 #define MEMORY 0
 #define DISK 1
 #define IDEAL 2
+#define DOUBT 3
+#ifdef FAILURES
+#define DIRECTORIES 4
+#else
 #define DIRECTORIES 3
+#endif
 #define CURSORS 1
 #include "directory.pml"
 
@@ -39,6 +48,8 @@ short promised;
 
 byte who, offset, variant;
 bool remember, kept;
+bool doubtful; /* DOUBT is set */
+bool spoilt;   /* in a twin: the journal whose sync failed is still in use */
 hidden int c, request, instant, result;
 
 inline perform(d, what, t) {
@@ -71,6 +82,21 @@ inline hear(what, outcome) {
 inline endBatch() {
 	for (c : 0 .. CLIENTS - 1) { batch[c].argument = 0; batch[c].time = 0; batch[c].reply = 0 }
 	waiting = 0; settled = 0
+}
+
+/* Sets c to whether the batch changes anything, and so needs a commit. */
+inline changes() {
+	result = 0;
+	for (c : 0 .. waiting - 1) { when(!isGet(batch[c].argument) && batch[c].reply == STORED, result = 1) }
+	c = result
+}
+
+inline endDoubt() {
+#ifdef FAILURES
+	dir[DOUBT].n = 0;
+	for (i : 0 .. TOTAL - 1) { dir[DOUBT].held[i] = 0; dir[DOUBT].used[i] = 0 }
+#endif
+	doubtful = false
 }
 
 /* The promised record is on DISK, unless it expired or a rule of the table displaced it. */
@@ -131,7 +157,9 @@ active proctype relay() {
 		if :: !promised -> remember = true :: skip fi;
 		d_step {
 			printf("sync, and answer\n");
-			copy(DISK, MEMORY);
+			changes();
+			when(c, endDoubt());
+			when(!spoilt, copy(DISK, MEMORY));
 			settle();
 			request = batch[who].argument; result = batch[who].reply;
 			hear(request, result);
@@ -140,6 +168,31 @@ active proctype relay() {
 			who = 0; remember = false
 		}
 	}
+#ifdef FAILURES
+	:: atomic { waiting > 0 && settled == 0 ->
+		if :: kept = true :: skip fi;
+		d_step {
+			printf("the sync fails; the batch is in the journal: %d\n", kept);
+			changes();
+			when(c && kept, copy(DOUBT, MEMORY); forgetUses(DOUBT); doubtful = true);
+			when(c && broken(FAILED_JOURNAL_REUSED), spoilt = true);
+			copy(MEMORY, DISK);
+			endBatch();
+			kept = false
+		}
+	}
+	:: atomic { doubtful && waiting == 0 ->
+		d_step {
+			printf("crash, and the failed batch is found\n");
+			copy(DISK, DOUBT);
+			endDoubt();
+			sweep(DISK, now, NONE); forgetUses(DISK);
+			copy(MEMORY, DISK);
+			copy(IDEAL, DISK); /* Its calls were never answered, so they take effect now. */
+			audit()
+		}
+	}
+#endif
 	:: atomic {
 		if :: kept = true :: skip fi;
 		d_step {
@@ -152,6 +205,7 @@ active proctype relay() {
 			:: else
 			fi;
 			endBatch();
+			endDoubt();
 			sweep(DISK, now, NONE); forgetUses(DISK); /* RUN-1 to RUN-3 */
 			sweep(IDEAL, now, NONE); forgetUses(IDEAL);
 			copy(MEMORY, DISK);

@@ -34,6 +34,7 @@ hidden byte G7_no_gap = 1, G7_no_repeat = 1;
 #define CURSOR_PASSES_DEFERRED  29 /* REP-7 */
 #define NEVER_READ_AGAIN        30 /* REP-7 */
 #define CURSOR_CLAMPED          32 /* FEED-4: a cursor past its epoch moves to where that ended */
+#define FAILED_JOURNAL_REUSED   33 /* G-5: a journal is written again after its sync failed */
 
 /* Sets v to any of 0 to n-1, where n is at most 8. */
 inline pick(v, n) {

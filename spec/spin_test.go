@@ -18,6 +18,7 @@ type search struct {
 var searches = []search{
 	// G-4 to G-6.
 	{"commit", "commit.pml", "AUTHORS=3 TOTAL=2 DIGESTS=1 TOLERANCE=2 TICKS=2"},
+	{"commit/failures", "commit.pml", "AUTHORS=2 TOTAL=1 DIGESTS=1 TOLERANCE=2 TICKS=2 FAILURES=1"},
 	// G-7, with FEED-3 and FEED-4.
 	{"feed", "feed.pml", "SLOTS=2 WRITES=4 STARTS=3"},
 	// G-8, with REP-6, REP-7 and REP-9.
@@ -58,6 +59,7 @@ var twins = []struct {
 	{"G5_durable", "STORED_BEFORE_SYNC", "commit"},
 	{"G5_durable", "DUPLICATE_BEFORE_SYNC", "commit"},
 	{"G5_durable", "TORN_WRITE", "commit"},
+	{"G5_durable", "FAILED_JOURNAL_REUSED", "commit/failures"},
 	{"G6_linearizable", "STALE_BEFORE_SYNC", "commit"},
 	{"G6_linearizable", "READ_BESIDE_WRITER", "commit"},
 	{"G7_no_gap", "NO_EPOCHS", "feed"},
