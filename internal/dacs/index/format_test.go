@@ -130,6 +130,20 @@ func TestUpgradeFindsASkippedMarker(t *testing.T) {
 	equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "legacy": "revoked"})
 }
 
+// DX-CAT-3, DX-DEAL-6. An upgraded index holds no program yet, so it is the last
+// catalog that stands in for one which the node fails to serve.
+func TestEntriesOutlastAnOutageAfterAnUpgrade(t *testing.T) {
+	r := dacsrig.New(t, unpackFixture(t, 1))
+	fixtureChain(r)
+	was := r.Seller(seller)
+	for _, at := range []string{was.Listings[0].Anchor.Locator, was.Listings[1].Anchor.Locator, was.Deals[0].BuyerBundleRef, was.Deals[0].SellerBundleRef} {
+		r.Node.Fail(at, 503)
+	}
+	equal(t, "unanswered", r.Pass().Unanswered, 4)
+	equal(t, "listings", statuses(r), map[string]string{"x": "revoked", "legacy": "active"})
+	equal(t, "whether both sides still resolve", onlyDeal(t, r).SignatureVerified, true)
+}
+
 func TestFormat2Opens(t *testing.T) {
 	var want object
 	if err := json.Unmarshal(must(os.ReadFile("testdata/format2/answers.json")), &want); err != nil {
