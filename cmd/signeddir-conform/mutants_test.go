@@ -96,3 +96,29 @@ func TestWrongRelaysFail(t *testing.T) {
 		})
 	}
 }
+
+// Each of these is slow, or uses freedoms that SPEC.md gives.
+func TestOtherRightRelaysPass(t *testing.T) {
+	if !need.Long() {
+		t.Skip("each takes up to three minutes; set SIGNEDDIR_LONG=1")
+	}
+	for name, edits := range map[string][]string{
+		"slow": edit(
+			"server.mjs", "try {\n  start();", "await new Promise((later) => setTimeout(later, 2000));\ntry {\n  start();",
+			"http.mjs", "  const source = relay.sources.of(request);\n", "  const source = relay.sources.of(request);\n  await new Promise((later) => setTimeout(later, 600 * Math.random() ** 4));\n  if (response.closed) return;\n",
+			"journal.mjs", "      fs.fsyncSync(file);\n", "      fs.fsyncSync(file);\n      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);\n"),
+		"frugal": edit(
+			"relay.mjs", "maxConnectionsPerSource: 128", "maxConnectionsPerSource: 10",
+			"relay.mjs", "10_000", "14_500",
+			"http.mjs", "  response.setHeader('Access-Control-Allow-Origin', '*');", "  response.setHeader('Connection', 'close').setHeader('Access-Control-Allow-Origin', request.headers.origin ?? '*');",
+			"follower.mjs", "Math.random() * Math.min(MAX_DELAY_MS, 250 * 2 ** this.#failures++)", "MAX_DELAY_MS * (1 - Math.random() / 2)",
+			"limiter.mjs", "65536", "64"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := wrongRelay{name: name, edits: edits}.install(t)
+			report := run(t, harness.ConformOptions{Serve: "node " + quoted(dir, "server.mjs"), Seed: 1, Sequences: serveSequences})
+			wantParts(t, report, "\nPASS")
+			t.Log(report)
+		})
+	}
+}

@@ -50,18 +50,19 @@ type suite struct {
 	checks []check
 }
 
+// suites come in the order in which they start, so a slow run loses the last ones.
 func (s *session) suites() []suite {
 	return []suite{
 		{"forms", s.formChecks()},
 		{"publishing", slices.Concat(signatureChecks, scriptChecks())},
 		{"time", timeChecks},
 		{"quotas", quotaChecks},
-		{"feeds", feedChecks},
 		{"restarts", restartChecks},
+		{"replication", slices.Concat(followerChecks, linkChecks)},
 		{"disk", diskChecks},
+		{"feeds", feedChecks},
 		{"concurrency", raceChecks},
 		{"limits", limitChecks},
-		{"replication", slices.Concat(followerChecks, linkChecks)},
 		{"features", featureChecks},
 		{"random", randomChecks(s.Seed, s.Sequences)},
 	}
@@ -131,7 +132,7 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 		}
 	}
 	if late > 0 {
-		r.Caveat = fmt.Sprintf(", but the time was up before %d checks had ended; run those with --only", late)
+		r.Caveat = fmt.Sprintf(", but the time was up before %d checks had ended; run those alone, with --only and --sequences", late)
 	}
 	return r, nil
 }
