@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,8 +18,8 @@ import (
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
-// conformCommand runs signeddir-conform in dir.
-func conformCommand(t *testing.T, dir string, args ...string) (out string, status int) {
+// runConform runs signeddir-conform in dir.
+func runConform(t *testing.T, dir string, args ...string) (out string, status int) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), rig.Program(t, "signeddir-conform"), args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
@@ -29,12 +30,12 @@ func conformCommand(t *testing.T, dir string, args ...string) (out string, statu
 	return string(data), cmd.ProcessState.ExitCode()
 }
 
-func conformOwnAdapter(t *testing.T) string {
+func ownAdapter(t *testing.T) string {
 	need.Programs(t, "sh")
 	return fmt.Sprintf("'%s' adapter", rig.Program(t, "signeddir-conform"))
 }
 
-func conformWant(t *testing.T, out string, status, wantStatus int, parts ...string) {
+func wantOutput(t *testing.T, out string, status, wantStatus int, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(out, part) {
@@ -46,17 +47,17 @@ func conformWant(t *testing.T, out string, status, wantStatus int, parts ...stri
 	}
 }
 
-// The long mode runs everything on badger. By default, the cases with a restart
+// The long mode runs everything on disk. By default, the cases with a restart
 // do, since the others pass TestVectors on the same code.
 func TestConformOwnAdapter(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	args := []string{"--exec", conformOwnAdapter(t), "--timeout", "90s"}
+	args := []string{"--exec", ownAdapter(t), "--timeout", "90s"}
 	if !need.Long() {
 		args = append(args, "--only", "RUN-1|FEED-4|ENC-.*|REC-.*", "--sequences", "2")
 	}
-	out, status := conformCommand(t, dir, args...)
-	conformWant(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+	out, status := runConform(t, dir, args...)
+	wantOutput(t, out, status, 0, "pass  RUN-3 ", "pass  REC-4 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("the run left %v behind", left)
 	}
@@ -66,13 +67,13 @@ func TestConformJavaScript(t *testing.T) {
 	t.Parallel()
 	dir := need.NodeProject(t, "vectors/js")
 	need.Programs(t, "sh")
-	out, status := conformCommand(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",
+	out, status := runConform(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",
 		"--sequences", fmt.Sprint(rig.Scaled(10)))
-	conformWant(t, out, status, 0, " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+	wantOutput(t, out, status, 0, " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
 }
 
 func TestConformUnrulySubjects(t *testing.T) {
-	own := conformOwnAdapter(t)
+	own := ownAdapter(t)
 	need.Programs(t, "sleep", "cat", "yes", "tr")
 	for _, c := range []struct{ name, command, timeout, want string }{
 		{"hangs", "sleep 600", "200ms", "gave no answer in 200ms"},
@@ -89,21 +90,21 @@ func TestConformUnrulySubjects(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			out, status := conformCommand(t, t.TempDir(), "--exec", c.command, "--timeout", c.timeout)
-			conformWant(t, out, status, 1, c.want, "Cases: 0 passed, 1 failed", "\nFAIL: Annex A\n")
+			out, status := runConform(t, t.TempDir(), "--exec", c.command, "--timeout", c.timeout)
+			wantOutput(t, out, status, 1, c.want, "Cases: 0 passed, 1 failed", "\nFAIL: Annex A\n")
 			if strings.Contains(out, "\x1b") || strings.Count(out, "\n") > 30 {
 				t.Errorf("the report is not short and plain:\n%s", out)
 			}
 		})
 	}
 	t.Run("says more at the end", func(t *testing.T) {
-		out, status := conformCommand(t, t.TempDir(), "--exec", own+"; echo bye", "--only", "REC-2", "--timeout", "90s")
-		conformWant(t, out, status, 1, "pass  REC-2", "answers no request: bye")
+		out, status := runConform(t, t.TempDir(), "--exec", own+"; echo bye", "--only", "REC-2", "--timeout", "90s")
+		wantOutput(t, out, status, 1, "pass  REC-2", "answers no request: bye")
 	})
 }
 
 func TestConformUsage(t *testing.T) {
-	own := conformOwnAdapter(t)
+	own := ownAdapter(t)
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -120,8 +121,8 @@ func TestConformUsage(t *testing.T) {
 		{[]string{"--exec", own, "--only", "no such case"}, 1, "no case has"},
 		{[]string{"--exec", own, "--scenario", "absent.json"}, 1, "absent.json"},
 	} {
-		out, status := conformCommand(t, t.TempDir(), c.args...)
-		conformWant(t, out, status, c.status, c.want)
+		out, status := runConform(t, t.TempDir(), c.args...)
+		wantOutput(t, out, status, c.status, c.want)
 	}
 }
 
@@ -131,12 +132,12 @@ func TestConformBrokenRuleInJUnit(t *testing.T) {
 	dir := t.TempDir()
 	filter := ` | while read -r line; do if [ "$line" = '{"status":"full"}' ]; then echo '{"status":"<stored&>"}'; else echo "$line"; fi; done`
 	var out bytes.Buffer
-	o := ConformOptions{Exec: conformOwnAdapter(t) + filter, Timeout: 90e9, JUnit: filepath.Join(dir, "report.xml"), Only: conformOnly("REP-4")}
+	o := ConformOptions{Exec: ownAdapter(t) + filter, Timeout: 90e9, JUnit: filepath.Join(dir, "report.xml"), Only: regexp.MustCompile("REP-4")}
 	passed, err := Conform(context.Background(), o, &out)
 	if passed || err != nil {
 		t.Fatalf("passed %v, error %v:\n%s", passed, err, &out)
 	}
-	conformWant(t, out.String(), 1, 1, "FAIL  REP-4 ", "pass  PUB-14 ", "step 4: replicate c@-1", `expected: {"status":"full"}`, `actual:   {"status":"<stored&>"}`, "\nFAIL: PUB-12 REP-4\n")
+	wantOutput(t, out.String(), 1, 1, "FAIL  REP-4 ", "pass  PUB-14 ", "step 4: replicate c@-1", `expected: {"status":"full"}`, `actual:   {"status":"<stored&>"}`, "\nFAIL: PUB-12 REP-4\n")
 
 	var junit struct {
 		Suites []struct {

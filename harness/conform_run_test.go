@@ -17,16 +17,14 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-func conformOnly(pattern string) *regexp.Regexp { return regexp.MustCompile(pattern) }
-
-// A conformTwisted is impl with its requests or answers changed on the way.
-type conformTwisted struct {
+// A twisted is impl with its requests or answers changed on the way.
+type twisted struct {
 	*conform.Adapter
 	request func(*conform.Request)
 	answer  func(*conform.Answer)
 }
 
-func (s conformTwisted) Ask(ctx context.Context, line []byte) ([]byte, error) {
+func (s twisted) Ask(ctx context.Context, line []byte) ([]byte, error) {
 	var r conform.Request
 	_ = json.Unmarshal(line, &r)
 	if s.request != nil {
@@ -43,7 +41,7 @@ func (s conformTwisted) Ask(ctx context.Context, line []byte) ([]byte, error) {
 	return line, err
 }
 
-func conformTwistReply(change func(*wire.Reply)) func(*conform.Answer) {
+func twistReply(change func(*wire.Reply)) func(*conform.Answer) {
 	return func(a *conform.Answer) {
 		if r, err := wire.ParseReply(a.Reply); err == nil {
 			change(&r)
@@ -52,7 +50,7 @@ func conformTwistReply(change func(*wire.Reply)) func(*conform.Answer) {
 	}
 }
 
-func conformTwistFeeds(change func([]wire.Reply) []wire.Reply) func(*conform.Answer) {
+func twistFeeds(change func([]wire.Reply) []wire.Reply) func(*conform.Answer) {
 	return func(a *conform.Answer) {
 		var feeds []wire.Reply
 		for _, m := range a.Messages {
@@ -68,9 +66,9 @@ func conformTwistFeeds(change func([]wire.Reply) []wire.Reply) func(*conform.Ans
 	}
 }
 
-// conformOneByOne gives each event a feed of its own, with the given slip in behind.
-func conformOneByOne(slip int64) func(*conform.Answer) {
-	return conformTwistFeeds(func(feeds []wire.Reply) (split []wire.Reply) {
+// oneByOne gives each event a feed of its own, with the given slip in behind.
+func oneByOne(slip int64) func(*conform.Answer) {
+	return twistFeeds(func(feeds []wire.Reply) (split []wire.Reply) {
 		for _, r := range feeds {
 			for i, e := range r.Feed.Events {
 				one := r
@@ -84,8 +82,8 @@ func conformOneByOne(slip int64) func(*conform.Answer) {
 }
 
 func TestConformRandomSequences(t *testing.T) {
-	report := conform.Run(t.Context(), conformAdapter(t), conform.Plan{Seed: 2, Sequences: rig.Scaled(30), Save: filepath.Join(t.TempDir(), "failure.json")})
-	text := conformText(report)
+	report := conform.Run(t.Context(), memoryAdapter(t), conform.Plan{Seed: 2, Sequences: rig.Scaled(30), Save: filepath.Join(t.TempDir(), "failure.json")})
+	text := reportText(report)
 	if len(report.FailedRules()) > 0 {
 		t.Fatal(text)
 	}
@@ -104,28 +102,28 @@ func TestConformRandomSequences(t *testing.T) {
 
 // Each subject breaks one of the runner's own comparisons, or uses a freedom of SPEC.md.
 func TestConformNamesTheRule(t *testing.T) {
-	files := conformVectors(t)
+	files := allVectors(t)
 	for _, c := range []struct {
 		name, only, want string
 		answer           func(*conform.Answer)
 	}{
 		{"digest", "REC-2", "REC-2", func(a *conform.Answer) { slices.Reverse(a.Digest) }},
-		{"id", "an empty directory", "WS-1", conformTwistReply(func(r *wire.Reply) { r.ID++ })},
-		{"id of a malformed request", "open: null", "WS-6", conformTwistReply(func(r *wire.Reply) { r.ID = 0 })},
-		{"cursor syntax", "an empty directory", "WS-3", conformTwistReply(func(r *wire.Reply) { r.Page.Cursor = "a b" })},
-		{"more", "an empty directory", "LIST-1 LIST-3", conformTwistReply(func(r *wire.Reply) { r.Page.More = true })},
-		{"now", "the window ends", "PUB-18", conformTwistReply(func(r *wire.Reply) { r.Result.Now++ })},
-		{"tolerance", "the window ends", "PUB-18", conformTwistReply(func(r *wire.Reply) { r.Result.ToleranceSeconds++ })},
-		{"held", "one record for each", "PUB-18", conformTwistReply(func(r *wire.Reply) { r.Result.HeldTimestamp = 0 })},
-		{"retry", "five attempts", "PUB-18 RATE-1", conformTwistReply(func(r *wire.Reply) { r.Result.RetryAfterSeconds /= 2 })},
-		{"first behind", "from start, the held", "WS-3", conformTwistReply(func(r *wire.Reply) { r.Feed.Behind = 1 })},
-		{"later behind", "from start, the held", "WS-3", conformOneByOne(-1)},
-		{"signature", "get returns one author", "GET-1", conformTwistReply(func(r *wire.Reply) {
+		{"id", "an empty directory", "WS-1", twistReply(func(r *wire.Reply) { r.ID++ })},
+		{"id of a malformed request", "open: null", "WS-6", twistReply(func(r *wire.Reply) { r.ID = 0 })},
+		{"cursor syntax", "an empty directory", "WS-3", twistReply(func(r *wire.Reply) { r.Page.Cursor = "a b" })},
+		{"more", "an empty directory", "LIST-1 LIST-3", twistReply(func(r *wire.Reply) { r.Page.More = true })},
+		{"now", "the window ends", "PUB-18", twistReply(func(r *wire.Reply) { r.Result.Now++ })},
+		{"tolerance", "the window ends", "PUB-18", twistReply(func(r *wire.Reply) { r.Result.ToleranceSeconds++ })},
+		{"held", "one record for each", "PUB-18", twistReply(func(r *wire.Reply) { r.Result.HeldTimestamp = 0 })},
+		{"retry", "five attempts", "PUB-18 RATE-1", twistReply(func(r *wire.Reply) { r.Result.RetryAfterSeconds /= 2 })},
+		{"first behind", "from start, the held", "WS-3", twistReply(func(r *wire.Reply) { r.Feed.Behind = 1 })},
+		{"later behind", "from start, the held", "WS-3", oneByOne(-1)},
+		{"signature", "get returns one author", "GET-1", twistReply(func(r *wire.Reply) {
 			for i := range r.Records {
 				r.Records[i].Signature[0]++
 			}
 		})},
-		{"feed id", "from start, the held", "WS-1 WS-5", conformTwistFeeds(func(f []wire.Reply) []wire.Reply { f[0].ID++; return f })},
+		{"feed id", "from start, the held", "WS-1 WS-5", twistFeeds(func(f []wire.Reply) []wire.Reply { f[0].ID++; return f })},
 		{"a wide map", "an empty directory", "ENC-1", func(a *conform.Answer) {
 			if a.Reply != nil {
 				a.Reply = append([]byte{0xb8, a.Reply[0] & 31}, a.Reply[1:]...)
@@ -136,14 +134,14 @@ func TestConformNamesTheRule(t *testing.T) {
 		}},
 		{"an error without the name", "no start with ttl", "SET-1", func(a *conform.Answer) { a.Error = new("bad settings") }},
 
-		{"feeds split otherwise", "SUB-2", "", conformOneByOne(7)},
-		{"the other id", "open: (tag|depth)", "", conformTwistReply(func(r *wire.Reply) { r.ID = max(r.ID, 7*int64(len(r.Result.Status)/9)) })},
-		{"other messages", "PUB-9", "", conformTwistReply(func(r *wire.Reply) { r.Result.Message = "" })},
+		{"feeds split otherwise", "SUB-2", "", oneByOne(7)},
+		{"the other id", "open: (tag|depth)", "", twistReply(func(r *wire.Reply) { r.ID = max(r.ID, 7*int64(len(r.Result.Status)/9)) })},
+		{"other messages", "PUB-9", "", twistReply(func(r *wire.Reply) { r.Result.Message = "" })},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			report := conform.Run(t.Context(), conformTwisted{conformAdapter(t), nil, c.answer}, conform.Plan{Files: files[:3], Only: conformOnly(c.only)})
+			report := conform.Run(t.Context(), twisted{memoryAdapter(t), nil, c.answer}, conform.Plan{Files: files[:3], Only: regexp.MustCompile(c.only)})
 			if got := strings.Join(report.FailedRules(), " "); got != c.want || len(report.Outcomes) == 0 {
-				t.Errorf("the runner names %q, want %q:\n%s", got, c.want, conformText(report))
+				t.Errorf("the runner names %q, want %q:\n%s", got, c.want, reportText(report))
 			}
 		})
 	}
@@ -151,7 +149,7 @@ func TestConformNamesTheRule(t *testing.T) {
 
 func TestConformShrinksToAScenario(t *testing.T) {
 	// This subject has room for one record too many.
-	broken := conformTwisted{conformAdapter(t), func(r *conform.Request) {
+	broken := twisted{memoryAdapter(t), func(r *conform.Request) {
 		if r.Settings != nil {
 			r.Settings.MaxTotalEntries++
 		}
@@ -162,7 +160,7 @@ func TestConformShrinksToAScenario(t *testing.T) {
 	}
 	report := conform.Run(t.Context(), broken, conform.Plan{Seed: 1, Sequences: 30, Save: taken})
 	saved := strings.Replace(taken, ".json", "-2.json", 1)
-	conformWant(t, conformText(report), 1, 1, "--scenario "+saved)
+	wantOutput(t, reportText(report), 1, 1, "--scenario "+saved)
 	if data, _ := os.ReadFile(taken); string(data) != "mine" {
 		t.Error("an existing file was overwritten")
 	}
@@ -178,8 +176,8 @@ func TestConformShrinksToAScenario(t *testing.T) {
 	if len(again.FailedRules()) == 0 || !slices.Equal(again.FailedRules(), report.FailedRules()) {
 		t.Errorf("the scenario fails %v, and the sequence failed %v", again.FailedRules(), report.FailedRules())
 	}
-	out, status := conformCommand(t, t.TempDir(), "--exec", conformOwnAdapter(t), "--scenario", saved, "--timeout", "90s")
-	conformWant(t, out, status, 0, "Cases: 2 passed, 0 failed")
+	out, status := runConform(t, t.TempDir(), "--exec", ownAdapter(t), "--scenario", saved, "--timeout", "90s")
+	wantOutput(t, out, status, 0, "Cases: 2 passed, 0 failed")
 }
 
 func TestConformScenarioFiles(t *testing.T) {
@@ -226,23 +224,23 @@ func TestConformOptionalFeatures(t *testing.T) {
 		{conform.Answer{Features: []string{"policy", "other"}}, "Left out: 1 cases"},
 		{conform.Answer{Features: []string{"authors"}}, "FAIL: OPT-1"},
 	} {
-		subject := conformTwisted{conformAdapter(t), nil, func(a *conform.Answer) {
+		subject := twisted{memoryAdapter(t), nil, func(a *conform.Answer) {
 			if a.Features != nil {
 				*a = c.declares
 			}
 		}}
 		report := conform.Run(t.Context(), subject, conform.Plan{Files: []conform.File{{Cases: []conform.Case{wrong}}}})
-		conformWant(t, conformText(report), 0, 0, c.want)
+		wantOutput(t, reportText(report), 0, 0, c.want)
 	}
 }
 
 // The report has a verdict on each MUST, and passes none that the run cannot reach.
 func TestConformReportClaimsOnlyWhatItChecked(t *testing.T) {
-	noBackup := conformTwisted{conformAdapter(t), func(r *conform.Request) { r.Op = strings.Replace(r.Op, "backup", "unknown", 1) }, nil}
-	report := conform.Run(t.Context(), noBackup, conform.Plan{Files: conformVectors(t), Only: conformOnly("FEED-4")})
+	noBackup := twisted{memoryAdapter(t), func(r *conform.Request) { r.Op = strings.Replace(r.Op, "backup", "unknown", 1) }, nil}
+	report := conform.Run(t.Context(), noBackup, conform.Plan{Files: allVectors(t), Only: regexp.MustCompile("FEED-4")})
 	report.Whole = true
-	text := conformText(report)
-	conformWant(t, text, 0, 0, "part  FEED-4 ", "the adapter has no backup", "part  RUN-1 ", "n/a   PUB-15   not reachable in this mode", "n/a   CLI-1 ", "\nPASS\n")
+	text := reportText(report)
+	wantOutput(t, text, 0, 0, "part  FEED-4 ", "the adapter has no backup", "part  RUN-1 ", "n/a   PUB-15   not reachable in this mode", "n/a   CLI-1 ", "\nPASS\n")
 	for line := range strings.Lines(signeddir.Specification) {
 		if id, _, _ := strings.Cut(strings.TrimPrefix(line, "- **"), "**"); strings.HasPrefix(line, "- **") && strings.Contains(line, "MUST") && !strings.Contains(text, "  "+id+" ") {
 			t.Errorf("the report has no line for %s", id)

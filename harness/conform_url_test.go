@@ -22,9 +22,9 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-// conformProxy passes all to the relay at target, and lets change alter the
+// rewritingProxy passes all to the relay at target, and lets change alter the
 // bodies of its plain HTTP answers.
-func conformProxy(t *testing.T, target string, change func(r *http.Response, body string) string) string {
+func rewritingProxy(t *testing.T, target string, change func(r *http.Response, body string) string) string {
 	u, _ := url.Parse(target)
 	proxy := httputil.NewSingleHostReverseProxy(u)
 	proxy.Transport = &http.Transport{DisableKeepAlives: true}
@@ -47,7 +47,7 @@ func conformProxy(t *testing.T, target string, change func(r *http.Response, bod
 	return server.URL
 }
 
-func conformReplace(old, with string) func(*http.Response, string) string {
+func replacing(old, with string) func(*http.Response, string) string {
 	return func(_ *http.Response, body string) string { return strings.Replace(body, old, with, 1) }
 }
 
@@ -82,9 +82,9 @@ func TestConformURL(t *testing.T) {
 
 		{name: "takes forgeries", settings: with(func(s *wire.Settings) { s.PublishRatePerMinute = 99 }), options: []impl.Option{credulous}, failed: "PUB-6"},
 		{name: "has more quota than it says", settings: with(func(s *wire.Settings) { s.PublishRatePerMinute = 6 }),
-			proxy: conformReplace(`"publishRatePerMinute":6`, `"publishRatePerMinute":5`), failed: "PUB-5 RATE-1",
+			proxy: replacing(`"publishRatePerMinute":6`, `"publishRatePerMinute":5`), failed: "PUB-5 RATE-1",
 			want: []string{"expected: rate_limited", "actual:   bad_signature"}},
-		{name: "takes less than it says", settings: rig.Enabled(), proxy: conformReplace(`"maxEntryBytes":8192`, `"maxEntryBytes":8193`), failed: "PUB-3"},
+		{name: "takes less than it says", settings: rig.Enabled(), proxy: replacing(`"maxEntryBytes":8192`, `"maxEntryBytes":8193`), failed: "PUB-3"},
 		{name: "wrong code, base64 and CORS", settings: rig.Enabled(), proxy: func(r *http.Response, body string) string {
 			r.Header.Del("Access-Control-Allow-Origin")
 			if r.StatusCode == http.StatusConflict {
@@ -92,7 +92,7 @@ func TestConformURL(t *testing.T) {
 			}
 			return strings.Replace(body, `"Pz8/Pj4+`, `"Pz8_Pj4-`, 1)
 		}, failed: "ENC-6 HTTP-1 HTTP-4"},
-		{name: "short status", settings: rig.Enabled(), proxy: conformReplace(`"entries"`, `"records"`), failed: "HTTP-5", want: []string{"lacks entries"}},
+		{name: "short status", settings: rig.Enabled(), proxy: replacing(`"entries"`, `"records"`), failed: "HTTP-5", want: []string{"lacks entries"}},
 	}
 	// Each waits for a heartbeat, so all run at once.
 	var probes sync.WaitGroup
@@ -104,7 +104,7 @@ func TestConformURL(t *testing.T) {
 		}
 		base, _ := rig.StartRelay(t, d, relay.Options{})
 		if c.proxy != nil {
-			base = conformProxy(t, base, c.proxy)
+			base = rewritingProxy(t, base, c.proxy)
 		}
 		probes.Go(func() {
 			report, err := blackbox.Probe(t.Context(), base, 90*time.Second)
@@ -112,7 +112,7 @@ func TestConformURL(t *testing.T) {
 				t.Errorf("%s: %v", c.name, err)
 				return
 			}
-			text := conformText(report)
+			text := reportText(report)
 			lacking := slices.DeleteFunc(c.want, func(part string) bool { return strings.Contains(text, part) })
 			if got := strings.Join(report.FailedRules(), " "); got != c.failed || len(lacking) > 0 {
 				t.Errorf("%s: the runner names %q, want %q; its report lacks %q:\n%s", c.name, got, c.failed, lacking, text)
@@ -126,15 +126,15 @@ func TestConformURL(t *testing.T) {
 
 func TestConformURLCommand(t *testing.T) {
 	base, _ := rig.StartRelay(t, rig.OpenStore(t, nil, wire.DefaultSettings(), rig.NewClock()), relay.Options{})
-	out, status := conformCommand(t, t.TempDir(), "--url", strings.Replace(base, "http", "ws", 1)+"/", "--timeout", "90s")
-	conformWant(t, out, status, 0, "publishes a few test records", "pass  PUB-1 ", "\nPASS\n")
+	out, status := runConform(t, t.TempDir(), "--url", strings.Replace(base, "http", "ws", 1)+"/", "--timeout", "90s")
+	wantOutput(t, out, status, 0, "publishes a few test records", "pass  PUB-1 ", "\nPASS\n")
 
 	hung, release := context.WithCancel(t.Context())
 	silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-hung.Done() }))
 	defer silent.Close()
 	defer release()
-	out, status = conformCommand(t, t.TempDir(), "--url", silent.URL, "--timeout", "200ms")
-	conformWant(t, out, status, 1, "deadline exceeded", "\nFAIL: HTTP-5\n")
+	out, status = runConform(t, t.TempDir(), "--url", silent.URL, "--timeout", "200ms")
+	wantOutput(t, out, status, 1, "deadline exceeded", "\nFAIL: HTTP-5\n")
 }
 
 // The relay's name does not exist, so only the proxy can reach it.
@@ -143,7 +143,7 @@ func TestConformURLUsesTheProxy(t *testing.T) {
 	for _, name := range []string{"NO_PROXY", "no_proxy", "http_proxy"} {
 		t.Setenv(name, "")
 	}
-	t.Setenv("HTTP_PROXY", conformProxy(t, base, conformReplace("", "")))
-	out, status := conformCommand(t, t.TempDir(), "--url", "http://relay.invalid", "--timeout", "90s")
-	conformWant(t, out, status, 0, "pass  READ-1 ", "\nPASS\n")
+	t.Setenv("HTTP_PROXY", rewritingProxy(t, base, replacing("", "")))
+	out, status := runConform(t, t.TempDir(), "--url", "http://relay.invalid", "--timeout", "90s")
+	wantOutput(t, out, status, 0, "pass  READ-1 ", "\nPASS\n")
 }

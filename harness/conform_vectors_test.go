@@ -10,8 +10,8 @@ import (
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 )
 
-// conformAdapter is impl on a store in memory.
-func conformAdapter(t *testing.T) *conform.Adapter {
+// memoryAdapter is impl on a store in memory.
+func memoryAdapter(t *testing.T) *conform.Adapter {
 	a := &conform.Adapter{NewStore: func(original store.Store) store.Store {
 		if original == nil {
 			return memstore.New()
@@ -22,7 +22,7 @@ func conformAdapter(t *testing.T) *conform.Adapter {
 	return a
 }
 
-func conformVectors(t *testing.T) []conform.File {
+func allVectors(t *testing.T) []conform.File {
 	t.Helper()
 	files, err := conform.Vectors()
 	if err != nil {
@@ -31,7 +31,7 @@ func conformVectors(t *testing.T) []conform.File {
 	return append(files, conform.Built())
 }
 
-func conformText(r *conform.Report) string {
+func reportText(r *conform.Report) string {
 	var b strings.Builder
 	_ = r.WriteText(&b)
 	return b.String()
@@ -40,8 +40,8 @@ func conformText(r *conform.Report) string {
 // TestVectors runs the vectors, and nothing else, on impl in this process. When
 // it fails, the last line with "failed rules:" lists all that the runner names.
 func TestVectors(t *testing.T) {
-	adapter, all := conformAdapter(t), new(conform.Report)
-	for _, f := range conformVectors(t) {
+	adapter, all := memoryAdapter(t), new(conform.Report)
+	for _, f := range allVectors(t) {
 		for _, c := range f.Cases {
 			report := conform.Run(t.Context(), adapter, conform.Plan{Files: []conform.File{{Name: f.Name, Cases: []conform.Case{c}}}})
 			if rules := report.FailedRules(); len(rules) > 0 {
@@ -52,7 +52,7 @@ func TestVectors(t *testing.T) {
 		}
 	}
 	if rules := all.FailedRules(); len(rules) > 0 {
-		_, failures, _ := strings.Cut(conformText(all), "\n\n")
+		_, failures, _ := strings.Cut(reportText(all), "\n\n")
 		t.Fatalf("failed rules: %s\n%.6000s", strings.Join(rules, " "), failures)
 	}
 }

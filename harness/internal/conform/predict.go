@@ -28,7 +28,8 @@ type subscription struct{ id, position int64 }
 func predict(steps []Step) (kept []Step) {
 	o := oracle{labels: map[string]string{}, cursors: map[string]int64{}, subscriptions: map[string]*subscription{}}
 	for _, s := range steps {
-		if s.Expect, s.Rules = (Expect{}), nil; o.answer(&s) {
+		s.Expect, s.Rules = (Expect{}), nil
+		if o.answer(&s) {
 			kept = append(kept, s)
 		}
 	}
@@ -84,14 +85,16 @@ func (o *oracle) revives(horizon int64) bool {
 }
 
 func (o *oracle) sweep() {
-	if o.d.Sweep(o.now); o.settings.Enabled {
+	o.d.Sweep(o.now)
+	if o.settings.Enabled {
 		o.unswept = slices.DeleteFunc(o.unswept, func(t int64) bool { return t < o.now-o.settings.TTLSeconds })
 	}
 }
 
 func (o *oracle) judge(s *Step, r wire.Record, decide func(int64, model.Record) model.Answer) model.Answer {
 	a := decide(o.now, model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]})
-	if s.Rules = []string{a.Rule}; a.Status == string(wire.Stored) {
+	s.Rules = []string{a.Rule}
+	if a.Status == string(wire.Stored) {
 		o.labels[string(r.Signature[:])], o.unswept = s.Record, append(o.unswept, r.Timestamp)
 	}
 	return a
@@ -152,7 +155,8 @@ func (o *oracle) send(s *Step) (fair bool) {
 
 func (o *oracle) poll(s *Step) {
 	sub := o.subscriptions[s.Request.Connection]
-	if s.Expect.Records, s.Rules = []string{}, []string{"SUB-3"}; sub == nil {
+	s.Expect.Records, s.Rules = []string{}, []string{"SUB-3"}
+	if sub == nil {
 		return
 	}
 	page, labels := o.list(0, sub.position, 0) // A random directory is far smaller than a page.

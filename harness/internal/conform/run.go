@@ -2,6 +2,7 @@ package conform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -95,9 +96,7 @@ func save(path string, c Case) string {
 		}
 		if err == nil {
 			_, err = f.Write(data)
-			if closeErr := f.Close(); err == nil {
-				err = closeErr
-			}
+			err = errors.Join(err, f.Close())
 		}
 		if err != nil {
 			return fmt.Sprintf("the scenario could not be saved (%v), so here it is:\n%s", err, data)
