@@ -87,6 +87,11 @@ func (p *pass) fetch(c Copy, ref Ref) (locator string, program Program) {
 			}
 		}
 	}
+	for _, party := range []string{c.Buyer, c.Seller} {
+		if locator, _ := p.Locate(party, ref.Address); locator != "" {
+			return locator, p.read(locator)
+		}
+	}
 	return "", Program{Failure: NotFound}
 }
 

@@ -100,6 +100,7 @@ func verifyBundle(o Object, keys keyring) (Bundle, error) {
 	for _, v := range arr(o["signatures"]) {
 		signer := claimOf(obj(v)["party"])
 		signed[signer] = r.need(parties[signer], "a signature is not by a party") &&
+			r.need(keys(signer) != nil, "a party's claim is not did:demos:agent: and a key") &&
 			r.need(verifyEntry(keys(signer), domain+b.Hash, obj(v)), "a signature does not verify")
 	}
 	b.SignedByAll = len(signed) == len(parties)

@@ -41,12 +41,6 @@ func OwnerClaim(owner string) string {
 // IsLocator reports whether s is the native address of a storage program.
 func IsLocator(s string) bool { return strings.HasPrefix(s, "stor-") && isHex(s[5:], 40) }
 
-// LegacyAddress returns the locator at which early SDKs stored an owner's
-// program of that name. The locator of a later write cannot be derived.
-func LegacyAddress(owner, name string) string {
-	return "stor-" + sha256Hex([]byte(CanonOwner(owner) + ":" + name + ":0:dacs:v1"))[:40]
-}
-
 // cf4 escapes one segment of a logical address (rule CF-4).
 var cf4 = strings.NewReplacer(":", "%3A", "?", "%3F", "&", "%26", "=", "%3D", "%", "%25")
 

@@ -202,8 +202,16 @@ func (w *walk) add(kind string, ref Reference, citedBy int) error {
 // check verifies an artifact as its kind, and sets its signer.
 func (w *walk) check(a *Artifact) (err error) {
 	o, r := a.Data, &rules{kind: a.Kind}
-	if !r.need(o != nil && fits(o, maxArtifactBytes), "it is not an object of at most 65536 bytes") ||
-		!r.need(r.hash(o) == a.Hash, "its hash is not the one cited") || a.Kind == KindAttestation {
+	if !r.need(o != nil && fits(o, maxArtifactBytes), "it is not an object of at most 65536 bytes") {
+		return r.err
+	}
+	if a.Kind == KindAttestation {
+		// The SDK cites a signed attestation by the hash of all of it.
+		whole, _ := hashOf(o)
+		r.need(whole == a.Hash || r.hash(o) == a.Hash, "its hash is not the one cited")
+		return r.err
+	}
+	if !r.need(r.hash(o) == a.Hash, "its hash is not the one cited") {
 		return r.err
 	}
 	if a.Kind == KindAgreement {

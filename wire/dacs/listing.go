@@ -159,6 +159,7 @@ func verifyIdentity(r *rules, identity Object, signer string) string {
 	first := slices.IndexFunc(proofs, func(p any) bool { return claimOf(obj(p)["ref"]) == seller })
 	r.need(listed(identity["claims"], "ref", seller), "presentedBy is not among the identity's claims")
 	r.need(listed(identity["claims"], "ref", signer), "the signer is not among the identity's claims")
+	r.need(embeddedKey(seller) != nil && embeddedKey(signer) != nil, "presentedBy or the signer is not did:demos:agent: and a key")
 	if r.need(presentation["kind"] == "per-claim" && first >= 0, "the identity has no per-claim presentation by presentedBy") {
 		message := "dacs-bundle-presentation:v1:" + r.hash(identity, "presentation")
 		r.need(verify(embeddedKey(seller), message, lenientSignature(obj(proofs[first])["signature"])), "the identity's presentation does not verify")

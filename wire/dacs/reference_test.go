@@ -128,8 +128,9 @@ func TestReferenceFiles(t *testing.T) {
 				read := reference[object](t, name)
 				facts, l := listingFacts(read["data"].(object)), must(dacs.VerifyListing(read["data"].(object)))
 				facts["listingId"], facts["version"] = l.ID, float64(l.Version)
-				facts["legacyDerivedAddress"] = dacs.LegacyAddress(read["owner"].(string), read["programName"].(string))
-				delete(want.(object), "kind") // the indexer's TestRecordedListing has it
+				// The indexer's TestRecordedListing has these two.
+				delete(want.(object), "legacyDerivedAddress")
+				delete(want.(object), "kind")
 				equal(t, facts, want)
 			case "standard/listing-public-storage.json":
 				equal(t, listingFacts(reference[object](t, name)["listing"].(object)), want)

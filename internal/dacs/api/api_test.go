@@ -135,8 +135,8 @@ func TestArtifact(t *testing.T) {
 	one := r.Node.Anchor(seller.Owner, "a%3Ab", value)
 	r.Node.Anchor(other.Owner, "a:b", value)
 	r.Node.Anchor(other.Owner, "a%3Ab", value)
-	r.Node.Put(dacs.LegacyAddress(other.Owner, "a:b"), other.Owner, "a:b", value)
-	derived := dacs.LegacyAddress(seller.Owner, "c%3Ad")
+	r.Node.Put(fake.LegacyAddress(other.Owner, "a:b"), other.Owner, "a:b", value)
+	derived := fake.LegacyAddress(seller.Owner, "c%3Ad")
 	r.Node.Put(derived, seller.Owner, "c%3Ad", value)
 	r.Pass()
 	r.Node.TakeCounts()
@@ -148,7 +148,7 @@ func TestArtifact(t *testing.T) {
 		"ref=../admin":                       {"ref": "../admin", "value": nil},
 		"name=a:b&owner=" + seller.Claim:     {"ref": one, "value": value},
 		"name=c%253Ad&owner=" + seller.Owner: {"ref": derived, "value": value},
-		"name=c:d&owner=" + seller.Owner:     {"ref": dacs.LegacyAddress(seller.Owner, "c:d"), "value": nil},
+		"name=c:d&owner=" + seller.Owner:     {"ref": fake.LegacyAddress(seller.Owner, "c:d"), "value": nil},
 	} {
 		_, body := r.Get("/api/dacs/artifact?" + query)
 		equal(t, query, body, want)

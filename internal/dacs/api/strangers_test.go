@@ -36,7 +36,7 @@ func TestAFloodOfBindingsIsServedWhole(t *testing.T) {
 
 func TestAStrangersProgramAtADerivedAddressIsNotTheOwners(t *testing.T) {
 	r := dacsrig.New(t, t.TempDir())
-	at := dacs.LegacyAddress(seller.Owner, "name")
+	at := fake.LegacyAddress(seller.Owner, "name")
 	for _, c := range []struct {
 		owner, name string
 		want        any

@@ -43,3 +43,6 @@ func canonical(v any) string {
 func quote(s string) string { return unescape.Replace(string(encode(s))) }
 
 var unescape = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
+
+// LegacyAddress returns the locator at which early SDKs stored an owner's program.
+func LegacyAddress(owner, name string) string { return Locator(owner + ":" + name + ":0:dacs:v1") }

@@ -3,8 +3,10 @@ package index
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -73,11 +75,22 @@ func (c *Catalog) Seller(claim string) (Seller, bool) {
 	return Seller{}, false
 }
 
-// Catalog returns the latest catalog, whichever process made it.
+// largeCatalog is the number of listings from which loading takes long enough
+// for visitors to notice.
+const largeCatalog = 5000
+
+// Catalog returns the latest catalog, whichever process made it. While one caller
+// loads the successor of a large catalog, the others get that one and do not wait.
 func (ix *Indexer) Catalog(ctx context.Context) (*Catalog, error) {
-	ix.catalogMu.Lock()
+	if !ix.catalogMu.TryLock() {
+		if c := ix.catalog.Load(); c != nil && len(c.byLocator) >= largeCatalog {
+			return c, nil
+		}
+		ix.catalogMu.Lock()
+	}
 	defer ix.catalogMu.Unlock()
-	c := ix.catalog
+	last := ix.catalog.Load()
+	c := last
 	// Everyone needs the result, so a visitor who stops waiting does not undo the work.
 	err := view(context.WithoutCancel(ctx), ix.index, func(t *txn) {
 		if s := t.state(); c == nil || c.generation != s.generation {
@@ -88,8 +101,19 @@ func (ix *Indexer) Catalog(ctx context.Context) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	ix.catalog = c
+	if c != last && last != nil && len(last.byLocator) >= largeCatalog {
+		c.shelf()
+	}
+	ix.catalog.Store(c)
 	return c, nil
+}
+
+// preload saves the next visitor from loading the catalog that a pass has just
+// made, if there have been visitors. One who meets the same error reports it.
+func (ix *Indexer) preload(ctx context.Context) {
+	if ix.catalog.Load() != nil {
+		_, _ = ix.Catalog(ctx)
+	}
 }
 
 func (t *txn) loadCatalog(st state) *Catalog {
@@ -198,7 +222,7 @@ func byStanding(a, b *Deal) int {
 var ErrDuplicate = errors.New("the owner has several programs of that name, so the answer is indeterminate")
 
 // Locate returns the locator of an owner's program: the one that a scan
-// recorded, or with none the legacy derived address. It does not read the node.
+// recorded, or with none the address at which early SDKs would have stored it. It does not read the node.
 func (ix *Indexer) Locate(ctx context.Context, owner, name string) (locator string, err error) {
 	var duplicate bool
 	if err := view(ctx, ix.index, func(t *txn) { locator, duplicate = t.program(owner, name) }); err != nil {
@@ -208,7 +232,7 @@ func (ix *Indexer) Locate(ctx context.Context, owner, name string) (locator stri
 	case duplicate:
 		return "", ErrDuplicate
 	case locator == "":
-		return dacs.LegacyAddress(owner, name), nil
+		return fmt.Sprintf("stor-%x", sha256.Sum256([]byte(dacs.CanonOwner(owner)+":"+name+":0:dacs:v1")))[:45], nil
 	}
 	return locator, nil
 }

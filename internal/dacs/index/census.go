@@ -20,18 +20,24 @@ func (ix *Indexer) Census(ctx context.Context) (c Census, err error) {
 	err = view(ctx, ix.index, func(t *txn) {
 		s := t.state()
 		c.Cursor, c.ChainTip, c.GeneratedAt = s.cursor, *cmp.Or(s.chainTip, new(int64)), s.generatedAt
-		c.Artifacts, c.Retries = t.countArtifacts()
-		c.Candidates = ix.candidates.count(t, s.generatedAt)
+		large := ix.tally.count(t, s.generatedAt)
+		c.Artifacts, c.Retries = t.countArtifacts(large.artifacts)
+		c.Candidates = large.candidates
 	})
 	return c, err
 }
 
-// A candidateTally counts the revocation queue once for each pass or import.
-// Strangers fill that table, and anyone can ask for the count.
-type candidateTally struct {
+// A tally counts the large tables once for each pass or import. Strangers fill
+// them, and anyone can ask for the counts.
+type tally struct {
 	mu      sync.Mutex
 	version indexVersion
-	byState map[string]int64
+	counts  largeCounts
+}
+
+type largeCounts struct {
+	artifacts  int64
+	candidates map[string]int64 // by state
 }
 
 type indexVersion struct {
@@ -39,17 +45,18 @@ type indexVersion struct {
 	status           string
 }
 
-func (c *candidateTally) count(t *txn, generatedAt int64) map[string]int64 {
+func (c *tally) count(t *txn, generatedAt int64) (counts largeCounts) {
 	v := indexVersion{generatedAt: generatedAt}
 	t.get(into{&v.run, &v.status}, `SELECT id, status FROM scan_runs ORDER BY id DESC LIMIT 1`)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byState == nil || c.version != v {
-		byState, _ := t.tally("revocation_candidates", "state")
+	if c.counts.candidates == nil || c.version != v {
+		counts.candidates, _ = t.tally("revocation_candidates", "state")
+		t.get(into{&counts.artifacts}, `SELECT count(*) FROM artifacts`)
 		if t.err != nil {
-			return nil
+			return counts
 		}
-		c.version, c.byState = v, byState
+		c.version, c.counts = v, counts
 	}
-	return maps.Clone(c.byState)
+	return largeCounts{c.counts.artifacts, maps.Clone(c.counts.candidates)}
 }

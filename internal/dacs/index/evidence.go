@@ -110,22 +110,34 @@ func (r *reader) data(locator string) (dacs.Object, error) {
 // follow reads what a reference in a copy stands for (DX-EV-2). A logical address
 // is looked up under the parties' keys alone, so strangers have no part in it.
 func (r *reader) follow(b dacs.Bundle, ref dacs.Reference) (locator string, data dacs.Object, err error) {
-	if dacs.IsLocator(ref.Address) {
-		locator = ref.Address
-	}
-	for _, role := range []string{"buyer", "seller", "orchestrator"} {
-		if locator == "" && b.Parties[role] != "" {
-			r.query(func(t *txn) {
-				t.get(into{&locator}, `SELECT locator FROM artifacts INDEXED BY artifacts_by_content WHERE owner = ? AND content_hash = ? AND kind = 'other'
-					ORDER BY locator LIMIT 1`, dacs.CanonOwner(b.Parties[role]), ref.Hash)
-			})
-		}
+	locator = ref.Address
+	if !dacs.IsLocator(locator) {
+		r.query(func(t *txn) { locator = t.logical(b, ref) })
 	}
 	if locator == "" {
 		return "", nil, errNotStored
 	}
 	data, err = r.data(locator)
 	return locator, data, err
+}
+
+// logical returns the locator that a logical address stands for, or "".
+func (t *txn) logical(b dacs.Bundle, ref dacs.Reference) (locator string) {
+	var named string
+	for _, role := range []string{"buyer", "seller", "orchestrator"} {
+		party := b.Parties[role]
+		if party == "" {
+			continue
+		}
+		if t.get(into{&locator}, `SELECT locator FROM artifacts INDEXED BY artifacts_by_content WHERE owner = ? AND content_hash = ? AND kind = 'other'
+			ORDER BY locator LIMIT 1`, dacs.CanonOwner(party), ref.Hash) {
+			return locator
+		}
+		if named == "" {
+			named, _ = t.program(party, ref.Address)
+		}
+	}
+	return named
 }
 
 // walk resolves a copy's graph, and keeps of it only what is served.

@@ -2,6 +2,8 @@ package index_test
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -136,6 +138,21 @@ func TestStrangersCannotRaiseACopysWork(t *testing.T) {
 	r.Pass()
 	equal(t, "reads with the seller's huge copy", onlyDeal(t, r).Evidence.Reads, int64(4+1+63))
 	equal(t, "verified by its other copy", onlyDeal(t, r).RefsVerified, true)
+}
+
+// DX-EV-1, DX-EV-2. No content hash leads to such an attestation, so its name must.
+func TestASignedAttestationAtALogicalAddress(t *testing.T) {
+	const address, assertion = "dacs2:evidence:job:key", `{"assertion":"mine","signature":"ab"}`
+	r := newRig(t)
+	ref := fake.Ref(address, object{})
+	ref["contentHash"] = fmt.Sprintf("%x", sha256.Sum256([]byte(assertion)))
+	r.Node.AnchorService(job)
+	r.Node.AnchorDealUnder(job, job.Listing(), nil, set("settlementEvidence", []any{r.Node.Cite(buyer, job.Evidence(buyer, set("attestationRef", ref)))}))
+	for _, owner := range []fake.Agent{stranger, seller} {
+		r.Node.Anchor(owner.Owner, strings.ReplaceAll(address, ":", "%3A"), json.RawMessage(assertion))
+		r.Pass()
+		equal(t, "verified, once stored by the "+owner.Name, onlyDeal(t, r).RefsVerified, owner.Name == "seller")
+	}
 }
 
 // DX-ART-6, DX-EV-10

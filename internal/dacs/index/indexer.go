@@ -57,10 +57,10 @@ type Indexer struct {
 	mu     sync.Mutex // guards totals
 	totals Totals
 
-	candidates candidateTally
+	tally tally
 
-	catalogMu sync.Mutex
-	catalog   *Catalog // the last one loaded
+	catalogMu sync.Mutex              // held while one is loaded
+	catalog   atomic.Pointer[Catalog] // the last one loaded
 	fullText  fullText
 }
 
@@ -166,6 +166,7 @@ func (ix *Indexer) Refresh(ctx context.Context) (r Result, joined bool, err erro
 	select {
 	case flight := <-ix.flights.DoChan("pass", func() (any, error) {
 		led = true
+		defer ix.preload(ctx)
 		return ix.Pass(ctx)
 	}):
 		return flight.Val.(Result), !led, flight.Err

@@ -147,6 +147,8 @@ func TestRecordedListing(t *testing.T) {
 	want := reference[object](t, "expected.json")[name].(object)
 	locator := want["legacyDerivedAddress"].(string)
 	r := newRig(t)
+	read := reference[object](t, name)
+	equal(t, "derived address", must(r.Indexer.Locate(t.Context(), read["owner"].(string), read["programName"].(string))), locator)
 	r.Node.Reply(locator, 200, string(reference[json.RawMessage](t, name)))
 	r.Node.Mention(locator)
 	r.Merge(reference[[]object](t, "real/registrations-reviewbot.json")[0])

@@ -128,6 +128,7 @@ func (ix *Indexer) Status(ctx context.Context, locator string, limit int) (s Sta
 		s.Health = ix.health(t, st)
 		next := max(ix.cfg.Now().UnixMilli(), ix.nextPass.Load(), st.pausedUntil)
 		t.diagnose(&s, locator, limit, next)
+		s.Indexer.Artifacts, _ = t.countArtifacts(ix.tally.count(t, t.state().generatedAt).artifacts)
 	}); err != nil {
 		return Status{}, err
 	}
@@ -163,10 +164,9 @@ func (t *txn) tally(table, column string) (counts map[string]int64, total int64)
 
 // countArtifacts counts from the indexes of failed reads, since grouping the
 // whole table would take too long for a route that anyone can call.
-func (t *txn) countArtifacts() (byStatus, retries map[string]int64) {
-	var all, dead, transient, scheduled, waiting int64
-	t.get(into{&all, &dead, &transient, &scheduled, &waiting}, `SELECT (SELECT count(*) FROM artifacts),
-		(SELECT count(*) FROM dead_letters),
+func (t *txn) countArtifacts(all int64) (byStatus, retries map[string]int64) {
+	var dead, transient, scheduled, waiting int64
+	t.get(into{&dead, &transient, &scheduled, &waiting}, `SELECT (SELECT count(*) FROM dead_letters),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_transient WHERE status = 'retry' AND rejection_count = 0),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_scheduled WHERE rejection_count > 0 AND deferred_at IS NULL),
 		(SELECT count(*) FROM artifacts INDEXED BY artifacts_waiting WHERE deferred_at IS NOT NULL)`)
@@ -201,7 +201,6 @@ func (t *txn) diagnose(s *Status, locator string, limit int, nextPass int64) {
 	const latest = ` WHERE ?1 IN ('', locator) ORDER BY last_seen_at DESC, locator LIMIT ?2 + 1`
 	in := &s.Indexer
 	in.Storage = "sqlite-wal"
-	in.Artifacts, _ = t.countArtifacts()
 
 	var letters []DeadLetter
 	d := DeadLetter{RetryState: "exhausted", NextTryAt: nextPass}

@@ -33,6 +33,8 @@ func largeCatalog(b *testing.B, n int) (r *dacsrig.Rig, listing, deal string) {
 			'$.seller.primaryClaim', claim, '$.anchor.locator', printf('stor-%040x', i), '$.contentHash', printf('%064x', i),
 			'$.listingId', printf('only%dx', i), '$.pricing.priceHint', printf('%d', 1 + i * 7919 % 1000)), identity
 		FROM (SELECT *, k * 100 + position AS i, printf('did:demos:agent:%064x', k) AS claim FROM copy, catalog_listings)`, n/100)
+	r.Query(`INSERT OR IGNORE INTO artifacts (locator, kind, owner, name, content_hash, observed_at, status)
+		SELECT locator, 'listing', record, record, record, 0, 'observed' FROM catalog_listings`)
 	return r, listing, deal
 }
 

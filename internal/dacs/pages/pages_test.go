@@ -187,7 +187,7 @@ func TestDeal(t *testing.T) {
 	refs := s.Node.AnchorDeal(job)
 	// A stranger reuses the jobId, with a delivery of his own at the seller's derived address.
 	s.Node.AnchorDeal(fake.Job{ID: job.ID, Buyer: stranger, Seller: fake.NewAgent("Accomplice")})
-	s.Node.AnchorAt(dacs.LegacyAddress(seller.Owner, "dacsx:delivery:job-1"), stranger.Owner, "dacsx:delivery:job-1", dacs.Object{"note": "planted"})
+	s.Node.AnchorAt(fake.LegacyAddress(seller.Owner, "dacsx:delivery:job-1"), stranger.Owner, "dacsx:delivery:job-1", dacs.Object{"note": "planted"})
 	s.Pass()
 	page := "/deal?bundleRef=" + refs.BuyerCopy
 	s.visit(page, 200, "None: the seller has stored none", "!planted")

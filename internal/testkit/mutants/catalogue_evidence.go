@@ -10,7 +10,7 @@ func init() {
 	indexer := func(test string) catcher { return catcher{test: test, pkg: "internal/dacs/index"} }
 
 	add([]mutant{
-		{"dacs-evidence-of-any-hash", "DX-EV-1", wire + "graph.go", "r.hash(o) == a.Hash", "true", graph("DX-EV-1")},
+		{"dacs-evidence-of-any-hash", "DX-EV-1", wire + "graph.go", "r.need(r.hash(o) == a.Hash", "r.need(true", graph("DX-EV-1")},
 		{"dacs-evidence-by-anyone", "DX-EV-3", wire + "graph.go", `w.bundle.roleOf(a.Signer) != "", "its signer`, `true, "its signer`, graph("DX-EV-3")},
 		{"dacs-evidence-of-any-job", "DX-EV-3", wire + "graph.go", `o["jobId"] == w.bundle.JobID`, "true", dacsMachine("evidence", "DX-(EV-2|DEAL-2)")},
 		{"dacs-evidence-counted-twice", "DX-EV-4", wire + "graph.go", "a.Hash == ref.Hash && a.Kind != KindRating", "false && a.Kind != KindRating", graph("DX-EV-4")},

@@ -135,6 +135,14 @@ func (s *graphSuite) references() {
 	s.add("a reference to IPFS", shape, func(d *deal) { d.set("agreementRef.anchor.kind", "ipfs") })
 	s.add("a reference to nothing", missing, func(d *deal) { clear(d.Programs) })
 	s.add("another hash", mismatch, func(d *deal) { d.set("agreementRef.contentHash", sha(nil)) })
+	s.add("an attestation, by its hash with its signature", "", func(d *deal) {
+		signed := object{"assertion": "mine", "signature": "ab"}
+		d.set("settlementEvidence", list{d.put("e", evidence(buyer, "attestationRef", with(d.put("a", signed), "contentHash", sha(encode(signed)))))})
+		d.holds("evidence", "e", "attestation", "a")
+	})
+	s.add("evidence, by its hash with its signature", mismatch, func(d *deal) {
+		d.set("settlementEvidence", list{with(d.put("e", evidence(buyer)), "contentHash", sha(encode(evidence(buyer))))})
+	})
 	s.rule = "DX-EV-2"
 	logical := func(d *deal) {
 		d.set("agreementRef.anchor.locator", "dacs3:agreement:job-1")
