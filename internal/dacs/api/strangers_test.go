@@ -8,7 +8,6 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
-	"github.com/signeddir/signeddir/wire/dacs"
 )
 
 func TestAFloodOfBindingsIsServedWhole(t *testing.T) {

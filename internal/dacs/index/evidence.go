@@ -134,7 +134,8 @@ func (t *txn) logical(b dacs.Bundle, ref dacs.Reference) (locator string) {
 			return locator
 		}
 		if named == "" {
-			named, _ = t.program(party, ref.Address)
+			at, _ := t.program(party, ref.Address)
+			t.get(into{&named}, `SELECT locator FROM artifacts WHERE locator = ? AND owner = ?`, at, dacs.CanonOwner(party))
 		}
 	}
 	return named

@@ -119,7 +119,7 @@ func TestScanFarLongerThanTheQuotaFinishes(t *testing.T) {
 func TestRunTriesAgainSoon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(c *config) { c.Now = time.Now })
-		r.Node.AnchorListing(seller, listing)
+		r.Node.AnchorListing(seller, seller.Listing("x", set("validity", object{"notBefore": 0}))) // this clock starts in 2000
 		r.Node.SetDown(true)
 		ctx, stop := context.WithCancel(t.Context())
 		var passes atomic.Int64
