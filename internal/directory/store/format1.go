@@ -110,6 +110,7 @@ func (r *format1) Load(each func(Header)) (Contents, error) {
 		}
 	}
 	r.latest = nil
+	delete(meta, "-flush") // The store wrote this one only to make badger flush.
 	if strays > 0 {
 		r.damage = append(r.damage, Damage{File: format1Folder, What: "keys or named values fail their checksums", Records: strays})
 	}
@@ -150,7 +151,7 @@ func (r *format1) value(locations []location) (value []byte, ok bool, err error)
 		if l.logged {
 			data = parseEntry(data).value
 		}
-		if value, ok := unseal(data); ok && len(value) > 0 {
+		if value, ok := unseal(data); ok {
 			return value, true, nil
 		}
 	}

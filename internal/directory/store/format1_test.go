@@ -11,6 +11,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/dgraph-io/badger/v4/y"
+
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -72,6 +74,17 @@ func TestConversion(t *testing.T) {
 		check(t, err)
 		requireWhole(t, "opened "+when+" it", s)
 	}
+}
+
+// Reclaiming in format 1 often left an empty named value behind. That is no damage.
+func TestConversionOfAFlushMark(t *testing.T) {
+	dir, key := copyOfKilled(t), y.KeyWithTs([]byte("m-flush"), 99)
+	entry := slices.Concat([]byte{0, 0, byte(len(key)), sumSize, 0}, key, make([]byte, sumSize))
+	journal := append(make([]byte, 20), be.AppendUint32(entry, checksum(entry))...)
+	check(t, os.WriteFile(filepath.Join(dir, format1Folder, "00003.mem"), journal, 0o600))
+	s, err := Open(dir, small.Log)
+	check(t, err)
+	requireWhole(t, "with the mark", s)
 }
 
 // RUN-1: a fault or a power cut at any operation of a conversion loses nothing.
