@@ -61,7 +61,9 @@ func TestTheAuthorsParameter(t *testing.T) {
 func BenchmarkAuthors(b *testing.B) {
 	records := rig.SignedMany(100_000, func(i int) wire.Record { return rig.Signed(i, rig.T0, "an offer") })
 	for _, n := range []int{1000, 100_000} {
-		d := rig.OpenStore(b, nil, rig.Unlimited(), rig.NewClock())
+		settings := rig.Enabled()
+		settings.MaxTotalEntries = int64(n)
+		d := rig.OpenStore(b, nil, settings, rig.NewClock())
 		for batch := range slices.Chunk(records[:n], 1000) {
 			_, err := d.Replicate(b.Context(), batch...)
 			rig.NoError(b, err)

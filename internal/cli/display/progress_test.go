@@ -38,7 +38,8 @@ func TestProgress(t *testing.T) {
 				p.Draw()
 			}
 		}
-		if step(1e6, 200*time.Millisecond); screen.Len() > 0 {
+		step(1e6, 200*time.Millisecond)
+		if screen.Len() > 0 {
 			t.Errorf("a short job drew %q", screen.String())
 		}
 		step(9e6, 1800*time.Millisecond)
@@ -48,7 +49,8 @@ func TestProgress(t *testing.T) {
 			}
 		}
 		screen.Reset()
-		if shown.Clear(); screen.Len() == 0 || strings.TrimSpace(screen.String()) != "" {
+		shown.Clear()
+		if screen.Len() == 0 || strings.TrimSpace(screen.String()) != "" {
 			t.Errorf("clearing wrote %q", screen.String())
 		}
 		if info, err := log.Stat(); err != nil || info.Size() > 0 {

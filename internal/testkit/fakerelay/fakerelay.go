@@ -71,7 +71,8 @@ func Key(name string) ed25519.PrivateKey {
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.URL.Path == "/status" {
 		s := wire.RelayStatus{Settings: wire.DefaultSettings(), Now: time.Now().Unix()}
-		if s.Enabled = true; r.Edit != nil {
+		s.Enabled = true
+		if r.Edit != nil {
 			r.Edit(&s)
 		}
 		_ = json.NewEncoder(w).Encode(map[string]any{"signedDirectory": s})
