@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/base64"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,7 +18,9 @@ func TestReadme(t *testing.T) {
 	need.Programs(t, "sh")
 	readme, err := os.ReadFile(filepath.Join(need.Root(t), "README.md"))
 	rig.NoError(t, err)
-	script, _, _ := strings.Cut(strings.Split(string(readme), "```sh\n")[2], "```")
+	blocks := strings.Split(string(readme), "```sh\n")
+	script, _, _ := strings.Cut(blocks[2], "```")
+	fetch, _, _ := strings.Cut(blocks[3], "```")
 	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(script, "go run ./cmd/signeddir", "signeddir")), "\n")
 
 	work, data := t.TempDir(), t.TempDir()
@@ -29,6 +32,13 @@ func TestReadme(t *testing.T) {
 		if out, err := shell.CombinedOutput(); err != nil || !strings.Contains(string(out), "apples, 3 a kilo") {
 			t.Fatalf("%v\n%s", err, out)
 		}
+		t.Run("curl", func(t *testing.T) {
+			need.Programs(t, "curl")
+			out, err := exec.Command("sh", "-ec", strings.Replace(fetch, "http://127.0.0.1:8770", relay.URL, 1)).Output()
+			if err != nil || !strings.Contains(string(out), base64.StdEncoding.EncodeToString([]byte("apples, 3 a kilo\n"))) {
+				t.Fatalf("%v\n%s", err, out)
+			}
+		})
 		relay.Kill()
 	}
 }
