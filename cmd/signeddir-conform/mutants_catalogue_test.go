@@ -22,6 +22,8 @@ var wrongRelays = []wrongRelay{
 	{"lets bytes follow a message", "ENC-3", "malformed messages", edit("cbor.mjs", "if (offset !== data.length)", "if (false)")},
 	{"ignores text messages", "WS-6", "a text message", edit("websocket.mjs", "    if (waiting.push(", "    if (!isBinary) return socket.close(1003);\n    if (waiting.push(")},
 	{"looks for cbor anywhere in Accept", "HTTP-2", "Accept prefers", edit("http.mjs", "weight(accept, CBOR) > weight(accept, JSON_TYPE)", "accept.includes(CBOR)")},
+	{"ignores wildcards in Accept", "HTTP-2", "Accept prefers", edit("http.mjs", "[type, 'application/*', '*/*']", "[type]")},
+	{"reads Content-Type by its prefix", "HTTP-2", "malformed bodies", edit("http.mjs", "mediaType(request.headers['content-type'] ?? '') === CBOR", "(request.headers['content-type'] ?? '').startsWith(CBOR)")},
 	{"has no CORS on its event stream", "HTTP-4", "any origin", edit("http.mjs", "  response.writeHead(200, { 'Content-Type': 'text/event-stream'", "  response.removeHeader('Access-Control-Allow-Origin');\n  response.writeHead(200, { 'Content-Type': 'text/event-stream'")},
 	{"answers 200 for an unknown author", "HTTP-1", "an unknown author", edit("http.mjs", "records.length > 0 ? 200 : 404", "200")},
 	{"allows a byte more of payload", "PUB-3", "a long payload", edit("directory.mjs", "> this.settings.maxEntryBytes", "> this.settings.maxEntryBytes + 1")},

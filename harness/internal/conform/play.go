@@ -43,12 +43,24 @@ func play(ctx context.Context, subject Subject, c Case) Outcome {
 			o.Unreached = append(o.Unreached, s.Rules...)
 		} else {
 			o.Passed = append(o.Passed, s.Rules...)
-			if s.Expect.ToleranceSeconds+s.Expect.HeldTimestamp+s.Expect.RetryAfterSeconds > 0 {
+			if s.checksMembers() {
 				o.Passed = append(o.Passed, "PUB-18")
 			}
 		}
 	}
 	return o
+}
+
+// checksMembers reports whether the step checks PUB-18, which the vectors do not name.
+func (s Step) checksMembers() bool {
+	return s.Expect.ToleranceSeconds+s.Expect.HeldTimestamp+s.Expect.RetryAfterSeconds > 0
+}
+
+func (c Case) checkedRules() []string {
+	if slices.ContainsFunc(c.Steps, Step.checksMembers) {
+		return append(slices.Clip(c.Rules), "PUB-18")
+	}
+	return c.Rules
 }
 
 // Describe says what the step does.

@@ -32,7 +32,7 @@ func Run(ctx context.Context, subject Subject, plan Plan) *Report {
 	r.Features = declared.Features
 	for _, f := range plan.Files {
 		for _, c := range f.Cases {
-			if !selects(c.Name, c.Rules) {
+			if !selects(c.Name, c.checkedRules()) {
 				continue
 			}
 			if slices.ContainsFunc(c.Features, func(name string) bool { return !slices.Contains(r.Features, name) }) {

@@ -18,7 +18,7 @@ import (
 var followerChecks = []check{
 	{name: "a peer's records are judged, and travel further", rules: "REP-1 REP-2 REP-3 REP-5 HTTP-5 ENC-2", run: judgedRecords},
 	{name: "a peer that is behind rolls nothing back, and a tie evicts nothing", rules: "REP-1 REP-4 G-4", run: laggingPeer},
-	{name: "a backlog is read whole, through kills", rules: "REP-6 G-5", run: killedFollower},
+	{name: "a backlog is read whole, through kills", rules: "REP-6 G-5", run: killedFollower, waits: true},
 	{name: "forging peers change nothing, and stop no other", rules: "REP-1 REP-10 G-1", run: forgingPeers, waits: true},
 	{name: "a peer's record that is ahead is read again when its time comes", rules: "REP-3 REP-7 G-3", run: deferredRecords, waits: true},
 	{name: "a deferred record is not lost in a restart", rules: "REP-6 REP-7", run: deferredAcrossRestart, waits: true},

@@ -168,6 +168,7 @@ func malformedBodies(c client) {
 		{"JSON that is said to be CBOR", "HTTP-2", cborType, conform.JSONRecord(record)},
 		{"CBOR that is said to be JSON", "HTTP-2", jsonType, inCBOR},
 		{"CBOR that is said to be bytes", "HTTP-2", "application/octet-stream", inCBOR},
+		{"CBOR that is said to be of another type", "HTTP-2", "application/cbor-seq", inCBOR},
 		{"60,000 opening brackets", "PUB-2", jsonType, bytes.Repeat([]byte("["), 60_000)},
 		{"bytes that are no UTF-8", "PUB-2", jsonType, []byte("{\xff\xfe}")},
 	} {
@@ -200,6 +201,7 @@ func negotiation(c client) {
 	for _, accept := range [][2]string{
 		{"", jsonType}, {"*/*", jsonType}, {"text/html", jsonType}, {cborType, cborType}, {jsonType + ", " + cborType, jsonType},
 		{cborType + ";q=0.5, " + jsonType, jsonType}, {jsonType + ";q=0.5, " + cborType, cborType},
+		{cborType + ";q=0.5, */*", jsonType}, {jsonType + ";q=0.5, application/*", cborType},
 		{cborType + ";q=0, " + jsonType + ";q=0.1", jsonType}, {"text/html, " + cborType + "; q=0.9, " + jsonType + "; q=0.8", cborType},
 	} {
 		header := []string{"Accept", accept[0]}
