@@ -1,6 +1,9 @@
 package relay
 
 import (
+	"net/http"
+	"net/netip"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -9,20 +12,47 @@ import (
 )
 
 // Collector returns the relay's metrics, each named signeddir_*, for a Prometheus
-// registry of your own.
-func (r *Relay) Collector() prometheus.Collector { return collector{r} }
+// registry of your own. They name the networks of the heaviest publishers, so do
+// not serve that registry to the public.
+func (r *Relay) Collector() prometheus.Collector { return collector{Relay: r, namesNetworks: true} }
 
+// serveMetrics names networks only to the operator (POL-9).
 func (r *Relay) serveMetrics() func(*exchange) {
+	public, private := metricsHandler(collector{Relay: r}), metricsHandler(r.Collector())
+	return func(x *exchange) {
+		if isLocal(x.req) {
+			private.ServeHTTP(x.w, x.req)
+		} else {
+			public.ServeHTTP(x.w, x.req)
+		}
+	}
+}
+
+func metricsHandler(c prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(r.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(c, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor takes a megabyte, and anyone may ask.
-	h := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 32})
-	return func(x *exchange) { h.ServeHTTP(x.w, x.req) }
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 32})
+}
+
+// isLocal reports whether req came over loopback, and shows no sign of a proxy,
+// trusted or not.
+func isLocal(req *http.Request) bool {
+	for _, name := range []string{"X-Forwarded-For", "X-Real-IP", "Forwarded", "Via"} {
+		if len(req.Header.Values(name)) > 0 {
+			return false
+		}
+	}
+	remote, err := netip.ParseAddrPort(req.RemoteAddr)
+	return err == nil && remote.Addr().IsLoopback()
 }
 
 // A collector reads the relay's state at each scrape. No label takes a text
 // from a client.
-type collector struct{ *Relay }
+type collector struct {
+	*Relay
+	namesNetworks bool
+}
 
 // Describe sends nothing, since the series of peers come and go.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -57,8 +87,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge("places", "Places that the reserve rule counts.", reserve.Places)
 	gauge("open_places", "Places that any network may take.", reserve.Open)
 	gauge("reserve_reached", "1 while a network that has its share gets no new place.", oneIf(reserve.Reached))
-	for _, n := range reserve.Heaviest {
-		gauge("network_places", "Places of each of the ten heaviest networks that have their share.", n.Places, "network", n.Network.String())
+	if c.namesNetworks {
+		for _, n := range reserve.Heaviest {
+			gauge("network_places", "Places of each of the ten heaviest networks that have their share.", n.Places, "network", n.Network.String())
+		}
 	}
 
 	buckets := map[float64]uint64{}

@@ -128,6 +128,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 //
 // Unlike a server of your own, it also applies the limits to connections that
 // have not yet sent a request, and serves /metrics, with the process's own series.
+// There it names publishers' networks only to a direct request over loopback.
 func (r *Relay) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
 	defer r.Close()
 	defer context.AfterFunc(ctx, r.stop)()

@@ -43,6 +43,7 @@ func init() {
 		{"grace-not-loaded", "POL-9", "impl/policy.go", "d.loadGraces(contents.Meta)", "", vectors},
 		{"graces-not-counted", "POL-8", "impl/reserve.go", "b.places()+b.graces.places()", "b.places()", vectors},
 		{"share-forgets-the-batch", "POL-8", "impl/reserve.go", " + o.tally.charged[c]", "", unit("TestPOL8WithinOneBatch")},
+		{"networks-named-to-all", "POL-9", "impl/relay/metrics.go", "if isLocal(x.req) {", "if true {", catcher{test: "TestNetworksAreNamedOnlyToTheOperator", pkg: "impl/relay"}},
 		{"graces-unbounded", "POL-6", "impl/grace.go", "int64(b.graces.len()) > most", "most < 0", unit("TestPOL6GracesAreBoundedAndEnd")},
 	}...)
 }
