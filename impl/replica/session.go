@@ -112,7 +112,7 @@ func (s *session) upkeep(ctx context.Context) error {
 func (s *session) rewind(connecting bool) bool {
 	now := s.own.Mark().Now
 	switch {
-	case s.void():
+	case s.void() && (connecting || s.pass.caughtUp): // Frequent changes of policy must not keep the end out of reach.
 		s.openBookmark()
 		s.clock.jumped = false
 	case connecting, !s.pass.rested():
