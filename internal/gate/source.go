@@ -7,6 +7,7 @@
 package gate
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -51,8 +52,9 @@ type Proxies struct {
 
 // Client returns the IP address that a request came from (RATE-3). If there is
 // none, as on a Unix socket, it returns the connection's own name for its other end.
+// That is never empty, since a directory's filter takes an empty source for a peer.
 func (p Proxies) Client(req *http.Request) string {
-	client := req.RemoteAddr
+	client := cmp.Or(req.RemoteAddr, "@") // Linux's name for an unnamed socket
 	if a, ok := parseAddress(client); ok {
 		client = a.String()
 	}

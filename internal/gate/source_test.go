@@ -22,6 +22,7 @@ func TestClient(t *testing.T) {
 		{trusted, "[::ffff:10.0.0.1]:5", []string{"[2001:db8::7]"}, "2001:db8::7"},
 		{trusted, "10.0.0.1:5", nil, "10.0.0.1"},
 		{trusted, "@", []string{"192.0.2.1"}, "@"},
+		{trusted, "", nil, "@"},
 		{Proxies{InFront: true}, "@", []string{"192.0.2.7, 192.0.2.1"}, "192.0.2.1"},
 	} {
 		req := &http.Request{RemoteAddr: c.remote, Header: http.Header{"X-Forwarded-For": c.forwarded}}
