@@ -22,7 +22,8 @@ func (r *Relay) admit(serve func(*exchange)) http.HandlerFunc {
 		if !x.allowWriting() {
 			r.logOnce("the relay cannot time out or drop slow clients, because middleware hides the connection", http.ErrNotSupported)
 		}
-		if !r.enter() {
+		x.shutdown = r.enter(req)
+		if x.shutdown == nil {
 			w.Header().Set("Connection", "close")
 			x.refuse(unavailable("the relay is shutting down; try again later"))
 			return
@@ -39,21 +40,35 @@ func (r *Relay) admit(serve func(*exchange)) http.HandlerFunc {
 	}
 }
 
-// enter counts a handler, unless the relay is closing.
-func (r *Relay) enter() bool {
+// enter counts a handler, or returns nil if the relay is closing. The context ends
+// when it closes, or the server of req begins to shut down: that server would wait
+// for a stream for ever.
+//
+// A server tells only those who asked before its shutdown began. So the relay asks
+// at its first request of any kind, and not at its first stream.
+func (r *Relay) enter(req *http.Request) context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closing.Err() != nil {
-		return false
+		return nil
 	}
 	r.handlers.Add(1)
-	return true
+	server, ok := req.Context().Value(http.ServerContextKey).(*http.Server)
+	if !ok {
+		return r.closing
+	}
+	if r.shutdowns[server] == nil {
+		ctx, cancel := context.WithCancel(r.closing)
+		server.RegisterOnShutdown(cancel)
+		r.shutdowns[server] = ctx
+	}
+	return r.shutdowns[server]
 }
 
 // upgrade serves a route that is a WebSocket.
 func (r *Relay) upgrade(serve func(*pipeline.Conn, *http.Request)) func(*exchange) {
 	return func(x *exchange) {
-		x.Context = r.shutdownOf(x.req) // A deadline that middleware puts on requests is not meant for it.
+		x.Context = x.shutdown // A deadline that middleware puts on requests is not meant for it.
 		conn, err := link.Accept(x.w, x.req, pipeline.Seconds(x.Limits.WriteTimeoutSeconds))
 		if errors.Is(err, link.ErrNoHijack) {
 			x.refuse(r.outOfReach("WebSockets", err))
@@ -61,23 +76,6 @@ func (r *Relay) upgrade(serve func(*pipeline.Conn, *http.Request)) func(*exchang
 			serve(pipeline.NewConn(x.Caller, conn), x.req)
 		}
 	}
-}
-
-// shutdownOf returns a context that ends when the relay closes, or the server of
-// req begins to shut down. That server would wait for a stream for ever.
-func (r *Relay) shutdownOf(req *http.Request) context.Context {
-	server, ok := req.Context().Value(http.ServerContextKey).(*http.Server)
-	if !ok {
-		return r.closing
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.shutdowns[server] == nil {
-		ctx, cancel := context.WithCancel(r.closing)
-		server.RegisterOnShutdown(cancel)
-		r.shutdowns[server] = ctx
-	}
-	return r.shutdowns[server]
 }
 
 // outOfReach logs that middleware keeps what from working, and returns the refusal.

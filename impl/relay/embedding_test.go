@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,6 +156,30 @@ func TestServerShutdown(t *testing.T) {
 	if _, _, err := conn.Read(ctx); websocket.CloseStatus(err) != websocket.StatusGoingAway {
 		t.Errorf("the WebSocket: %v", err)
 	}
+}
+
+// Slow middleware can hand on the relay's first stream after Shutdown has begun.
+func TestStreamThatArrivesDuringShutdown(t *testing.T) {
+	held, begun, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	var slow atomic.Bool
+	m := mount(t, wire.Limits{}, func(w http.ResponseWriter) http.ResponseWriter {
+		if slow.Load() {
+			close(held)
+			<-begun
+		}
+		return w
+	})
+	m.get("/status")
+	slow.Store(true)
+	m.Config.RegisterOnShutdown(func() { close(begun) })
+	go func() {
+		<-held
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		ended <- m.Config.Shutdown(ctx)
+	}()
+	m.get("/v1/subscribe")
+	noError(t, <-ended)
 }
 
 // LIM-5, where the relay has no socket to close.

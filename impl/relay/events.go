@@ -16,7 +16,7 @@ import (
 func (r *Relay) serveEvents(x *exchange) {
 	ctx, cancel := context.WithCancel(x.Context)
 	defer cancel()
-	defer context.AfterFunc(r.shutdownOf(x.req), func() {
+	defer context.AfterFunc(x.shutdown, func() {
 		cancel()
 		time.AfterFunc(time.Second, x.Visit.Drop) // in case the client has stopped reading
 	})()

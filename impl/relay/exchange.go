@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strconv"
@@ -17,10 +18,11 @@ import (
 // request is admitted.
 type exchange struct {
 	pipeline.Caller
-	w       http.ResponseWriter
-	req     *http.Request
-	control *http.ResponseController
-	code    int // of the reply that was encoded last
+	w        http.ResponseWriter
+	req      *http.Request
+	control  *http.ResponseController
+	shutdown context.Context // ends a stream or a WebSocket
+	code     int             // of the reply that was encoded last
 }
 
 const (
