@@ -30,7 +30,8 @@ func TestInChromium(t *testing.T) {
 	s := demoSite(t)
 	filler := fake.NewAgent("Filler")
 	for i := range 30 {
-		s.Node.AnchorListing(filler, filler.Listing(fmt.Sprint("filler-", i), fake.Offer(fmt.Sprint("Filler ", i), "", "other", "a", "b", "c")))
+		s.Node.AnchorListing(filler, filler.Listing(fmt.Sprint("filler-", i), fake.Offer(fmt.Sprint("Filler ", i), "", "other", "a", "b", "c"),
+			fake.PaidOn("pay-dem", "pay-dem", "9", "DEM")))
 	}
 	s.Pass()
 	server := httptest.NewServer(http.StripPrefix("/market", s.Handler))
