@@ -167,7 +167,8 @@ func TestStartThatWouldDelete(t *testing.T) {
 			"which deletes 1 of 4; maxTotalEntries was 10000 and is now 1, which deletes 2 of 4", 1},
 		"a cap that is enough":    {0, func(s *wire.Settings) { s.MaxTotalEntries = 4 }, "", 4},
 		"a TTL that is enough":    {0, func(s *wire.Settings) { s.TTLSeconds = 3 * day }, "", 4},
-		"only expired ones go":    {6 * day, func(s *wire.Settings) { s.MaxTotalEntries = 1 }, "", 1},
+		"the cap, a year on":      {year, func(s *wire.Settings) { s.MaxTotalEntries = 1 }, "maxTotalEntries was 10000 and is now 1, which deletes 3 of 4", 1},
+		"the TTL, a year on":      {year, func(s *wire.Settings) { s.TTLSeconds = day }, "ttlSeconds was 604800 and is now 86400, which deletes 3 of 4", 1},
 		"a lower limit on length": {0, func(s *wire.Settings) { s.MaxEntryBytes = 1 }, "", 4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -182,11 +183,14 @@ func TestStartThatWouldDelete(t *testing.T) {
 						}
 					}
 					check(t, h.restart(roomy))
+					h.wrong.Store(0)
 					h.holds("after the refusal", 4, 4)
+					h.wrong.Store(c.later)
 					check(t, h.restart(changed, impl.WithAllowDeletion()))
 					h.logged(c.refusal)
 				}
 				check(t, h.restart(changed))
+				h.wrong.Store(0)
 				h.holds("in the end", c.left, c.left)
 			})
 		})

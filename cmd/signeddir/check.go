@@ -33,7 +33,7 @@ makes the exit status 1.`,
 			case err != nil:
 				return err
 			case found.damaged:
-				fmt.Printf("%s is damaged: it holds %s, and has lost %d\n", data, display.Count(found.sound, "sound record"), found.lost)
+				fmt.Printf("%s is damaged: it holds %s, and has lost at least %d\n", data, display.Count(found.sound, "sound record"), found.lost)
 				return command.ErrReported
 			}
 			fmt.Printf("%s is sound, and holds %s\n", data, display.Count(found.sound, "record"))
@@ -49,7 +49,7 @@ makes the exit status 1.`,
 // findings count a folder's records.
 type findings struct {
 	sound, lost int64
-	damaged     bool // Not all damage costs a record.
+	damaged     bool // Damage may cost no record, or more than can be counted.
 }
 
 // inspectFolder gives a function the sound records of a stopped relay, and warns
@@ -89,7 +89,7 @@ func inspectFolder(ctx context.Context, dir string, each func([]wire.Record) err
 		return found, fmt.Errorf("data folder %s: %w", dir, err)
 	}
 	for _, d := range contents.Damage {
-		warn("%s is damaged, which cost %s: %s", d.File, display.Count(int64(d.Records), "record"), d.What)
+		warn("%s is damaged, which cost at least %s: %s", d.File, display.Count(int64(d.Records), "record"), d.What)
 		found.lost, found.damaged = found.lost+int64(d.Records), true
 	}
 	return found, nil

@@ -104,9 +104,8 @@ func (f exportFlags) export(ctx context.Context) error {
 
 func (f exportFlags) readFolder(ctx context.Context, each func([]wire.Record) error) error {
 	found, err := inspectFolder(ctx, f.data, each)
-	if err == nil && found.lost > 0 {
-		return fmt.Errorf("data folder %s has lost %s to damage, so the export is not whole; without --output, the rest is written all the same",
-			f.data, display.Count(found.lost, "record"))
+	if err == nil && found.damaged { // What some damage has cost cannot be counted.
+		return fmt.Errorf("data folder %s is damaged, so the export may not be whole; without --output, its sound records are written all the same", f.data)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/internal/cli/command"
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
+	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -121,7 +122,7 @@ func importSettings(data, configFile string) (_ wire.Settings, policy impl.Optio
 func importRecords(ctx context.Context, input *os.File, data string, s wire.Settings, policy impl.Option, deletion allowDeletion) error {
 	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
-	d, err := deletion.open(data, s, policy, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
+	d, err := deletion.open(data, s, thoroughly, policy, impl.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
 	if errors.Is(err, tuning.ErrUnknownPolicy) {
 		return fmt.Errorf("%w, and the folder does not keep their keys; give that relay's --config", err)
 	}
@@ -151,6 +152,10 @@ func importRecords(ctx context.Context, input *os.File, data string, s wire.Sett
 	}
 	return err
 }
+
+// thoroughly has all damage found at the start. A relay finds it soon after, but
+// an import may be over by then.
+func thoroughly(o *tuning.Options) { o.OpenStore = store.OpenThoroughly }
 
 // replicateInto words refusals for an operator, who can change a setting but
 // cannot sign again.

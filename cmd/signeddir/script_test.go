@@ -51,7 +51,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": cmdExits, "start": cmdStart, "relay": cmdRelay, "await": cmdAwait, "end": cmdEnd,
 			"record": cmdRecord, "liar": cmdLiar, "certificate": cmdCertificate, "fill": cmdFill, "repeat": cmdRepeat,
-			"spoil": cmdSpoil,
+			"spoil": cmdSpoil, "bulky": cmdBulky,
 		},
 	})
 }
@@ -153,6 +153,14 @@ func cmdFill(ts *testscript.TestScript, _ bool, args []string) {
 	text, err := strconv.Unquote(`"` + args[2] + `"`)
 	ts.Check(err)
 	appendTo(ts, args[0], strings.Repeat(text, n))
+}
+
+// bulky FILE appends 50 long records, each by an author of its own.
+func cmdBulky(ts *testscript.TestScript, _ bool, args []string) {
+	for i := range 50 {
+		name := fmt.Sprint("bulky ", i)
+		cmdRecord(ts, false, []string{args[0], name, "-1h", name + strings.Repeat(".", 8000)})
+	}
 }
 
 // spoil FILE TEXT flips a bit of the first TEXT in FILE.

@@ -156,6 +156,69 @@ func TestTornCommit(t *testing.T) {
 	}
 }
 
+// LIM-4: neither a payload of zeros nor a second flipped bit makes damage to the
+// last commit pass for a tear, and zeros do not hide a tear.
+func TestDamageToALastCommitOfZeros(t *testing.T) {
+	s := newSubject(t)
+	zeros := s.next(1, 3000)
+	clear(zeros.Payload[100:])
+	s.commit([]Put{zeros, s.next(2, 900), s.next(3, 0)})
+	name := s.onDisk("<record 1>")
+	for how, c := range map[string]struct {
+		spoil      func(data []byte)
+		held, lost int
+	}{
+		"one bit":        {func(data []byte) { data[2000] ^= 1 }, 2, 1},
+		"two bits":       {func(data []byte) { data[260] ^= 1; data[len(data)-100] ^= 1 }, 1, 2},
+		"a blank sector": {func(data []byte) { clear(data[3584:4096]) }, 0, 0},
+	} {
+		files := s.disk.Files()
+		c.spoil(files[name])
+		if _, found, contents := openAll(t, simdisk.Of(files)); len(found) != c.held || lost(contents) != c.lost {
+			t.Errorf("%s: it holds %v, and reports %v", how, positions(found), contents.Damage)
+		}
+	}
+}
+
+// rotten flips a bit in each read of the text.
+type rotten struct {
+	disk.File
+	text string
+}
+
+func (r rotten) ReadAt(b []byte, at int64) (int, error) {
+	n, err := r.File.ReadAt(b, at)
+	if i := bytes.Index(b, []byte(r.text)); i >= 0 {
+		b[i] ^= 1
+	}
+	return n, err
+}
+
+// LIM-4: a record that a checkpoint leaves out is reported, though the manifest
+// then fails, and though the process is then killed.
+func TestDamageOutlastsAFailedManifest(t *testing.T) {
+	for _, fault := range []simdisk.Fault{simdisk.Refused, simdisk.None} {
+		s := newSubject(t)
+		s.commit([]Put{s.next(1, 0), s.next(2, 4000)})
+		s.commit(nil)
+		g := s.Store.(*files).sealed[0]
+		g.file = rotten{g.file, "<record 1>"}
+		s.disk.Before = func(operation, _ string) simdisk.Fault {
+			if operation == "rename" {
+				return fault
+			}
+			return simdisk.None
+		}
+		_, err := s.Reclaim()
+		if e, ok := errors.AsType[*DamageError](err); !ok || !slices.Equal(e.Positions, []uint64{1}) {
+			t.Errorf("upkeep returns %v", err)
+		}
+		if _, _, contents := openAll(t, s.disk.PowerCut(nil)); fault == simdisk.None && lost(contents) != 1 {
+			t.Errorf("the next start reports %v", contents.Damage)
+		}
+	}
+}
+
 // G-5: the empty commit that marks a quiet journal may itself be only in the
 // kernel's cache after a kill, so the next manifest must not count it.
 func TestKillDuringTheQuietMark(t *testing.T) {

@@ -22,6 +22,8 @@ type Options struct {
 	// Settle is how long a sealed journal is left before it becomes a
 	// checkpoint. Under a flood its records are gone by then, and never copied.
 	Settle time.Duration
+	// Thorough has Load read every byte, and so find all damage itself.
+	Thorough bool
 }
 
 // Defaults returns the options that [Open] uses.
@@ -30,7 +32,8 @@ func Defaults(log *slog.Logger) Options {
 }
 
 // Records are refused with less free than this, so that deleting and reclaiming
-// can go on. Those need room for a commit, a checkpoint and a manifest.
+// can go on. Those need room for a commit and a checkpoint. Room for a manifest
+// of twice the last one's size is added.
 const (
 	reserveBytes = 32 << 20
 	reserveFiles = 16
@@ -42,18 +45,20 @@ type files struct {
 	readers
 	folder    disk.Folder
 	mark      mark
-	thorough  bool   // Load takes no short cuts.
 	verifying []byte // Reclaim's own
 
 	// unsure is a journal that a crash left, until it is rewritten. A sync of it
 	// may have failed, and then what was read of it is only in the kernel's cache.
 	unsure atomic.Pointer[segment]
 
+	manifestSize atomic.Int64 // when it was last written
+
 	mu       sync.Mutex // held for each commit; guards the fields below, and the segments
 	sealed   []*segment // in order of position, and none empty; only Reclaim removes any
 	journal  *segment   // takes the next commit, or nil
 	meta     map[string][]byte
 	damage   []Damage // for the manifest; see there
+	lost     []uint64 // records that a rewrite found damaged, until Reclaim names them
 	nextID   uint64
 	stale    bool      // the manifest must be written before the next commit
 	newNames bool      // the folder must be synced before a manifest lists them
@@ -69,11 +74,12 @@ func (s *files) Room() error {
 	if err := s.folder.Check(); err != nil {
 		return err
 	}
+	needed := reserveBytes + 2*s.manifestSize.Load()
 	switch bytes, files, err := s.folder.Free(); {
 	case err != nil:
 		return err
-	case bytes < reserveBytes:
-		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, bytes>>20, reserveBytes>>20)
+	case bytes < needed:
+		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, bytes>>20, needed>>20)
 	case files < reserveFiles:
 		return fmt.Errorf("%w: %d inodes are free, and %d are needed", ErrNoSpace, files, reserveFiles)
 	}
@@ -89,7 +95,7 @@ func OpenFiles(records, payloadBytes int64) int64 {
 // Commit implements [Store].
 func (s *files) Commit(b Batch) error {
 	if g := s.unsure.Load(); g != nil {
-		if _, err := s.rewrite([]*segment{g}); err != nil {
+		if err := s.rewrite([]*segment{g}); err != nil {
 			_ = g.file.Sync() // Its records may be served meanwhile, so do what needs no room.
 			return err
 		}
@@ -243,7 +249,12 @@ func (s *files) save() error {
 	for _, g := range s.segments() {
 		m.Segments = append(m.Segments, g.listing)
 	}
-	if err := m.write(s.folder); err != nil {
+	data, err := m.encode()
+	if err != nil {
+		return err
+	}
+	s.manifestSize.Store(int64(len(data)))
+	if err := disk.Replace(s.folder, manifestFile, data); err != nil {
 		return err
 	}
 	s.stale, s.litter, s.unlisted = false, append(s.litter, s.unlisted...), nil

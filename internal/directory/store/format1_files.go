@@ -16,6 +16,9 @@ import (
 
 // This file reads the tables and journals of format 1's badger database.
 
+// errNoDatabase keeps a volume that is not mounted from passing for an empty store.
+var errNoDatabase = beyondRepair(format1Folder+"/"+badger.ManifestFilename, "it is missing, though "+formatFile+" says format 1")
+
 func (r *format1) readFiles() error {
 	files, err := os.ReadDir(r.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -59,12 +62,9 @@ func (r *format1) report(file, what string) {
 func (r *format1) currentTables(present []string, crashed bool) (listed []string, err error) {
 	const name = format1Folder + "/" + badger.ManifestFilename
 	f, err := os.Open(filepath.Join(r.dir, badger.ManifestFilename))
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && len(present) == 0:
-		return nil, nil
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, beyondRepair(name, "it is missing")
-	case err != nil:
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errNoDatabase
+	} else if err != nil {
 		return nil, err
 	}
 	defer f.Close()

@@ -142,6 +142,28 @@ func TestConversionOfDamage(t *testing.T) {
 		if absent, extra := missing(found, records); absent != 1 || extra != 0 || lost(contents) != 1 {
 			t.Errorf("%s: %d records are lost and %d are back, and it reports %v", name, absent, extra, contents.Damage)
 		}
+		if _, err := os.Stat(path); err != nil {
+			t.Errorf("%s: the damaged source was not kept: %v", name, err)
+		}
+	}
+}
+
+// Only the start that has converted the folder "records" may remove it.
+func TestOldFolderIsNeverRemovedUnread(t *testing.T) {
+	dir := copyOfKilled(t)
+	old, aside := filepath.Join(dir, format1Folder), filepath.Join(dir, "aside")
+	check(t, errors.Join(os.Rename(old, aside), os.Mkdir(old, 0o700)))
+	if _, err := Open(dir, small.Log); !errors.Is(err, errNoDatabase) {
+		t.Fatalf("with its volume not mounted: %v", err)
+	}
+	for _, when := range []string{"put back", "put into the converted folder"} {
+		check(t, os.CopyFS(old, os.DirFS(aside)))
+		s, err := Open(dir, small.Log)
+		check(t, err)
+		requireWhole(t, when, s)
+		if _, err := os.Stat(old); (err == nil) == (when == "put back") {
+			t.Errorf("%s: %v", when, err)
+		}
 	}
 }
 

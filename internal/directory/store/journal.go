@@ -10,21 +10,22 @@ import (
 // and the same commit frame again. Damage to one frame therefore costs at most
 // one record, and never a deletion.
 //
-//	commit: start(4) end(4) count(4) deletions(4) position(8)... meta...
+//	commit: start(4) end(4) blanks(4) count(4) deletions(4) position(8)... meta...
 //	meta:   size(4) name size(4) value
 //
-// start and end are the offsets of the whole commit, and count is how many
-// records the journal has with it.
+// start and end are the offsets of the whole commit, blanks is how many sectors
+// of its records are all zeros, and count is how many records the journal has
+// with it.
 type commit struct {
-	start, end, count int
-	deletes           []uint64
-	meta              map[string][]byte
+	start, end, blanks, count int
+	deletes                   []uint64
+	meta                      map[string][]byte
 }
 
 // appendCommit encodes b, for the end of the journal g.
 func (m *mark) appendCommit(out []byte, g *segment, b Batch) []byte {
 	at := len(out)
-	out = append(be.AppendUint32(m.begin(out, commitFrame), uint32(g.Size)), 0, 0, 0, 0)
+	out = append(be.AppendUint32(m.begin(out, commitFrame), uint32(g.Size)), 0, 0, 0, 0, 0, 0, 0, 0)
 	out = be.AppendUint32(be.AppendUint32(out, uint32(g.Count+len(b.Puts))), uint32(len(b.Deletes)))
 	for i := range b.Deletes {
 		out = be.AppendUint64(out, b.Deletes[i].Position)
@@ -34,16 +35,32 @@ func (m *mark) appendCommit(out []byte, g *segment, b Batch) []byte {
 		out = append(be.AppendUint32(out, uint32(len(value))), value...)
 	}
 	size := len(out) - at + sumSize
-	end := g.Size + 2*size
-	for i := range b.Puts {
-		end += recordOverhead + len(b.Puts[i].Payload)
-	}
-	be.PutUint32(out[at+bodyAt+4:], uint32(end))
-	out = finish(out, at)
+	out = append(out, make([]byte, sumSize)...)
 	for i := range b.Puts {
 		out = m.appendRecord(out, g.Count+i, &b.Puts[i])
 	}
+	records := out[at+size:]
+	aligned := records[min(-(g.Size+size)&(sector-1), len(records)):]
+	be.PutUint32(out[at+bodyAt+4:], uint32(g.Size+2*size+len(records)))
+	be.PutUint32(out[at+bodyAt+8:], uint32(countBlanks(aligned[:len(aligned)&^(sector-1)], 0)))
+	finish(out[:at+size-sumSize], at)
 	return append(out, out[at:at+size]...)
+}
+
+const sector = 512
+
+// countBlanks returns how many sectors are all zeros, as far as they lie within
+// data, which stands at the offset in its file.
+func countBlanks(data []byte, offset int) (n int) {
+	var blank [sector]byte
+	for size := sector - offset%sector; len(data) > 0; size = sector {
+		size = min(size, len(data))
+		if bytes.Equal(data[:size], blank[:size]) {
+			n++
+		}
+		data = data[size:]
+	}
+	return n
 }
 
 func (f frame) commit() commit {
@@ -53,7 +70,7 @@ func (f frame) commit() commit {
 		return taken
 	}
 	number := func() uint32 { return be.Uint32(next(4)) }
-	c := commit{start: int(number()), end: int(number()), count: int(number()), meta: map[string][]byte{}}
+	c := commit{start: int(number()), end: int(number()), blanks: int(number()), count: int(number()), meta: map[string][]byte{}}
 	for range number() {
 		c.deletes = append(c.deletes, be.Uint64(next(8)))
 	}
@@ -76,19 +93,12 @@ type replay struct {
 // the commits that were finished.
 func (m *mark) replay(l *listing, data []byte) replay {
 	var commits []commit
-	var holes []hole
-	at := l.Size
+	sound := map[int]int{} // the sizes of frames, by offset
 	for offset, f := range m.frames(data, l.Size) {
-		if offset > at {
-			holes = append(holes, hole{at, offset})
-		}
-		at = offset + len(f)
+		sound[offset] = len(f)
 		if f.is(commitFrame) {
 			commits = append(commits, f.commit())
 		}
-	}
-	if at < len(data) {
-		holes = append(holes, hole{at, len(data)})
 	}
 	commits = slices.CompactFunc(commits, func(a, b commit) bool { return a.start == b.start })
 
@@ -97,7 +107,7 @@ func (m *mark) replay(l *listing, data []byte) replay {
 		last := commits[n-1]
 		end = last.end
 		switch {
-		case last.torn(data, holes):
+		case last.torn(data, sound):
 			commits, end = commits[:n-1], last.start
 		case len(data) > end: // A later write shows that it was synced.
 		case last.empty():
@@ -128,26 +138,17 @@ func (c commit) empty() bool {
 	return len(c.meta)+len(c.deletes) == 0 && c.end-c.start < recordOverhead
 }
 
-// A hole is a range of a journal with no sound frame.
-type hole struct{ from, to int }
-
 // torn tells whether the last commit was cut off, and so was never acknowledged,
 // or was finished and perhaps damaged later. Nothing is written after a commit
-// until it is synced. A crash leaves the file short, or sectors of it blank.
-// Flipped bits do neither.
-func (c commit) torn(data []byte, holes []hole) bool {
-	const sector = 512
+// until it is synced. A crash leaves the file short, or more of its sectors blank
+// than were written so. Flipped bits do neither.
+func (c commit) torn(data []byte, sound map[int]int) bool {
 	if len(data) != c.end {
 		return len(data) < c.end
 	}
-	holes = slices.DeleteFunc(holes, func(h hole) bool { return h.to <= c.start })
-	if len(holes) != 1 {
-		return len(holes) > 1
+	at := c.start
+	for sound[at] > 0 {
+		at += sound[at]
 	}
-	for at := max(holes[0].from, c.start) &^ (sector - 1); at < holes[0].to; at += sector {
-		if len(bytes.TrimLeft(data[max(at, c.start):min(at+sector, c.end)], "\x00")) == 0 {
-			return true
-		}
-	}
-	return false
+	return at < c.end && countBlanks(data[c.start:], c.start) > c.blanks
 }

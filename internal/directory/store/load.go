@@ -169,7 +169,7 @@ func (s *files) openSegment(g *segment, space *[]byte) (stubs iter.Seq[stub], da
 		return nil, "", err
 	}
 	g.file = file
-	if !s.thorough {
+	if !s.Thorough {
 		stubs, err = readCatalog(g, space)
 	}
 	if stubs != nil || err != nil {

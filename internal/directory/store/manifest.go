@@ -25,19 +25,19 @@ type manifest struct {
 	NextID   uint64            `cbor:"next"`
 	Segments []listing         `cbor:"segments"` // in order of position
 	Meta     map[string][]byte `cbor:"meta"`
-	Damage   []Damage          `cbor:"damage,omitempty"` // that a conversion met, for the next Load to report
+	Damage   []Damage          `cbor:"damage,omitempty"` // met and not yet reported, which the next Load does
 }
 
-func (m *manifest) write(folder disk.Folder) error {
+func (m *manifest) encode() ([]byte, error) {
 	const page = 4096
 	body, err := cbor.Marshal(m)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	b := append(be.AppendUint32(nil, uint32(4+len(body)+sumSize)), body...)
 	b = be.AppendUint32(b, checksum(b))
 	b = append(b, make([]byte, -len(b)&(page-1))...)
-	return disk.Replace(folder, manifestFile, append(b, b...))
+	return append(b, b...), nil
 }
 
 // The library's own limits are for input from strangers.

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dgraph-io/badger/v4"
+
 	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -24,11 +26,19 @@ const (
 // Open opens the store in dir. It creates one if there is none, and converts one
 // of format 1. It changes nothing in a folder of an unknown format.
 func Open(dir string, log *slog.Logger) (Store, error) {
-	s, err := open(dir, log)
+	s, err := open(dir, Defaults(log))
 	return s, advise(err)
 }
 
-func open(dir string, log *slog.Logger) (Store, error) {
+// OpenThoroughly is [Open] for a store whose Load reads every byte.
+func OpenThoroughly(dir string, log *slog.Logger) (Store, error) {
+	o := Defaults(log)
+	o.Thorough = true
+	s, err := open(dir, o)
+	return s, advise(err)
+}
+
+func open(dir string, o Options) (Store, error) {
 	if err := disk.Make(dir); err != nil {
 		return nil, err
 	}
@@ -40,43 +50,41 @@ func open(dir string, log *slog.Logger) (Store, error) {
 		return nil, err
 	}
 	old := filepath.Join(dir, format1Folder)
-	s, err := OpenFolder(folder, old, Defaults(log))
+	s, copied, err := openFolder(folder, old, o)
 	if err != nil {
 		return nil, err
 	}
-	if err := removeFormat1(folder, old); err != nil {
-		log.Warn("the files of format 1 are no longer needed, but could not be removed", "error", err)
+	if copied { // Only the start that has just read all of it may remove it.
+		_ = os.RemoveAll(old)
+	}
+	if _, err := os.Lstat(old); err == nil {
+		o.Log.Warn("this is not used in format 2, and is left as it is; remove it once you no longer want it", "path", old)
 	}
 	return s, nil
-}
-
-func removeFormat1(folder disk.Folder, old string) error {
-	if _, err := os.Stat(old); err != nil {
-		return nil
-	}
-	// The start that converted it may have failed to sync the new FORMAT.
-	if err := folder.Sync(); err != nil {
-		return err
-	}
-	return os.RemoveAll(old)
 }
 
 // OpenFolder is [Open] for any kind of folder, which the store then owns. If that
 // is of format 1, its badger folder is read at the path old, and left as it is.
 func OpenFolder(folder disk.Folder, old string, o Options) (Store, error) {
+	s, _, err := openFolder(folder, old, o)
+	return s, err
+}
+
+// openFolder also reports whether it converted old, and met no damage there.
+func openFolder(folder disk.Folder, old string, o Options) (s Store, copied bool, err error) {
 	version, err := parseFormat(disk.ReadFile(folder, formatFile))
 	switch {
 	case err != nil:
 	case version == 0:
 		err = create(folder, old, o)
 	case version == 1:
-		err = convert(folder, old, o)
+		copied, err = convert(folder, old, o)
 	}
 	if err != nil {
 		_ = folder.Close()
-		return nil, err
+		return nil, false, err
 	}
-	return newFiles(folder, o), nil
+	return newFiles(folder, o), copied, nil
 }
 
 func newFiles(folder disk.Folder, o Options) *files {
@@ -99,7 +107,7 @@ func Inspect(dir string, log *slog.Logger) (Reader, error) {
 		return &format1{dir: filepath.Join(dir, format1Folder), lock: folder}, nil
 	}
 	s := newFiles(folder, Defaults(log))
-	s.thorough = true
+	s.Thorough = true
 	return s, nil
 }
 
@@ -161,7 +169,7 @@ func create(folder disk.Folder, old string, o Options) error {
 
 // convert copies a store of format 1, which it only reads. Until FORMAT is
 // replaced, in the last step, the folder is still wholly of that format.
-func convert(folder disk.Folder, old string, o Options) error {
+func convert(folder disk.Folder, old string, o Options) (sound bool, err error) {
 	from, to := &format1{dir: old}, newFiles(folder, o)
 	defer from.Close()
 	defer to.closeFiles()
@@ -172,13 +180,11 @@ func convert(folder disk.Folder, old string, o Options) error {
 		to.litter, to.unlisted = to.unlisted, nil
 		return errors.Join(err, to.removeLitter())
 	}
-	if _, err := os.Stat(old); err != nil {
-		if names, listErr := folder.List(); listErr != nil || slices.Contains(names, manifestFile) {
-			return errors.Join(fmt.Errorf("%s says format 1: %w", formatFile, err), listErr)
-		}
+	if _, err := os.Stat(filepath.Join(old, badger.ManifestFilename)); errors.Is(err, fs.ErrNotExist) {
+		return false, errNoDatabase
 	}
 	if err := discard(); err != nil {
-		return err
+		return false, err
 	}
 
 	count := 0
@@ -193,16 +199,31 @@ func convert(folder disk.Folder, old string, o Options) error {
 		to.meta, to.damage, to.stale = contents.Meta, contents.Damage, true
 		err = to.save()
 	}
+	if err == nil {
+		err = readBack(folder, o, count)
+	}
 	if err != nil {
 		to.closeFiles()
 		_ = discard()
-		return fmt.Errorf("it could not be converted from format 1, which needs room for a copy of its records, and is unchanged: %w", err)
+		return false, fmt.Errorf("it could not be converted from format 1, which needs room for a copy of its records, and is unchanged: %w", err)
 	}
 	if err := writeFormat(folder); err != nil {
-		return err
+		return false, err
 	}
 	o.Log.Info("the data folder was converted from format 1 to format 2", "records", count)
-	return nil
+	return len(contents.Damage) == 0, nil
+}
+
+// readBack requires that the folder has so many sound records.
+func readBack(folder disk.Folder, o Options, want int) error {
+	o.Thorough = true
+	s, found := newFiles(folder, o), 0
+	defer s.closeFiles()
+	_, err := s.Load(func(Header) { found++ })
+	if err == nil && found != want {
+		return fmt.Errorf("only %d of %d records read back", found, want)
+	}
+	return err
 }
 
 // Walk loads a store, and gives all of its sound records to a function, in order

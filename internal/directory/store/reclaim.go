@@ -12,6 +12,17 @@ import (
 // record, unread; or else replaces a few neighbours by one checkpoint; or else
 // verifies one that the start did not read.
 func (s *files) Reclaim() (worked bool, err error) {
+	worked, err = s.step()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if lost := s.lost; lost != nil { // The next step meets any other error again.
+		s.lost, s.damage, s.stale = nil, nil, true
+		return true, &DamageError{lost}
+	}
+	return worked, err
+}
+
+func (s *files) step() (worked bool, err error) {
 	s.closeRetired()
 	if s.unsure.Load() != nil { // The first commit comes first.
 		return false, nil
@@ -35,10 +46,7 @@ func (s *files) Reclaim() (worked bool, err error) {
 		return worked, err
 	}
 
-	damaged, err := s.rewrite(run)
-	if err == nil && damaged != nil {
-		return true, &DamageError{damaged}
-	}
+	err = s.rewrite(run)
 	return err == nil, err
 }
 
@@ -174,8 +182,8 @@ func (s *files) verifyOne() (worked bool, err error) {
 }
 
 // rewrite replaces sealed neighbours by a checkpoint of their live records, and
-// returns the positions of those that were damaged. Commits go on meanwhile.
-func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
+// notes those that were damaged. Commits go on meanwhile.
+func (s *files) rewrite(run []*segment) error {
 	s.mu.Lock()
 	made := &segment{listing: listing{ID: s.newID(), Table: true}}
 	sources, size := make([]source, len(run)), 0
@@ -198,11 +206,11 @@ func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
 	defer s.mu.Unlock()
 	if unreadable, ok := errors.AsType[errUnreadable](err); ok {
 		unreadable.segment.failedAt = time.Now()
-		return nil, unreadable.error
+		return unreadable.error
 	} else if err != nil {
 		s.litter = append(s.litter, made.name())
 		_ = s.removeLitter()
-		return nil, err
+		return err
 	}
 	for _, at := range made.slots {
 		if g, was := s.find(at.position); !g.Live.has(was.ordinal) { // It was deleted meanwhile.
@@ -218,5 +226,9 @@ func (s *files) rewrite(run []*segment) (damaged []uint64, err error) {
 		s.sealed, s.newNames = slices.Insert(s.sealed, i, made), true
 	}
 	s.unsure.CompareAndSwap(run[0], nil)
-	return damaged, s.retire(run)
+	if damaged != nil {
+		s.lost = append(s.lost, damaged...)
+		s.damage = append(s.damage, Damage{File: run[0].name(), What: "records in it or its neighbours failed their checksums", Records: len(damaged)})
+	}
+	return s.retire(run)
 }

@@ -238,6 +238,24 @@ func TestUnreadableSegment(t *testing.T) {
 	s.start()
 }
 
+// tight is a folder with 40 MiB free.
+type tight struct{ disk.Folder }
+
+func (tight) Free() (bytes, files int64, err error) { return 40 << 20, 1000, nil }
+
+// PUB-16: records stop while the manifest can still be written.
+func TestReserveCoversTheManifest(t *testing.T) {
+	s := newSubject(t)
+	s.Store.(*files).folder = tight{s.Store.(*files).folder}
+	check(t, s.Commit(Batch{}))
+	check(t, s.Room())
+	check(t, s.Commit(Batch{Meta: map[string][]byte{"long": make([]byte, 3<<20)}}))
+	check(t, s.Commit(Batch{}))
+	if err := s.Room(); !errors.Is(err, ErrNoSpace) {
+		t.Errorf("with a manifest of 6 MiB: %v", err)
+	}
+}
+
 func TestEmptyValueDeletesItsName(t *testing.T) {
 	for _, stop := range []func(*subject){(*subject).kill, func(s *subject) { check(t, s.Close()) }} {
 		s := newSubject(t)

@@ -72,7 +72,7 @@ type Contents struct {
 // Damage is something in a file that is not as it was written.
 type Damage struct {
 	File, What string
-	Records    int // how many were lost to it
+	Records    int // how many are known to be lost to it
 }
 
 // A Reader is a store that is only read.

@@ -21,8 +21,8 @@ func init() {
 		{"cached-commit-trusted", "PUB-15", store + "load.go", "since.unsure &&", "false &&", everywhere},
 
 		// Tears and damage.
-		{"blank-sector-is-no-tear", "G-5", store + "journal.go", `"\x00")) == 0`, `"\x00")) < 0`, own("TestTornCommit")},
-		{"damage-is-a-tear", "LIM-4", store + "journal.go", "if len(holes) != 1 {\n\t\treturn len(holes) > 1", "if len(holes) != -1 {\n\t\treturn len(holes) > 0", own("TestEveryByteDamaged")},
+		{"blank-sector-is-no-tear", "G-5", store + "journal.go", "c.start) > c.blanks", "c.start) > c.blanks+9", own("TestTornCommit")},
+		{"zeros-are-a-tear", "LIM-4", store + "journal.go", "c.start) > c.blanks", "c.start) > 0", own("TestDamageToALastCommitOfZeros")},
 		{"quiet-journal-not-marked", "LIM-4", store + "reclaim.go", "return s.append(Batch{})", "return nil", own("TestTornCommit")},
 		{"second-manifest-unused", "LIM-4", store + "manifest.go", "[][]byte{data, second}", "[][]byte{data}", own("TestEveryByteDamaged")},
 		{"missing-file-unreported", "LIM-4", store + "load.go", `if damage != "" || missing > 0 {`, `if len(g.slots) > 0 && damage != "" {`, own("TestFilesLostOrCut")},
