@@ -113,19 +113,21 @@ func (k *keeper) isForeign(r wire.Record) bool {
 	return !own && k.first != mark{} && markOf(r).compare(k.first) < 0
 }
 
-// survey asks again if it had to wait for a relay that then failed, since the
-// author may have published to the others meanwhile.
+// survey asks again if it had to wait for some relay, since the author may have
+// published to the others meanwhile. It does not wait long a second time.
 func (k *keeper) survey(ctx context.Context) ([]wire.Record, []error) {
 	began := time.Now()
 	held, errs := survey(ctx, k.clients, k.key)
 	sound := without(k.clients, errs)
-	if len(sound) == 0 || len(sound) == len(k.clients) || time.Since(began) < 100*time.Millisecond {
+	if len(sound) == 0 || len(k.clients) == 1 || time.Since(began) < 100*time.Millisecond {
 		return held, errs
 	}
-	again, againErrs := survey(ctx, sound, k.key)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	again, _ := survey(ctx, sound, k.key) // A relay's first answer stands if no second comes.
 	for i, c := range sound {
 		at := slices.Index(k.clients, c)
-		held[at], errs[at] = slices.MinFunc([]wire.Record{held[at], again[i]}, precedence), againErrs[i]
+		held[at] = slices.MinFunc([]wire.Record{held[at], again[i]}, precedence)
 	}
 	return held, errs
 }

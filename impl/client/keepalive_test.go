@@ -127,6 +127,20 @@ func TestCLI7KeepAliveYields(t *testing.T) {
 			s.want(t, "old", "new")
 		})
 	})
+	t.Run("to what comes while it waits for a slow relay", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			s, slow := newShelf(86400), &fakerelay.Relay{Answer: func(req wire.Request) [][]byte {
+				time.Sleep(2500 * time.Millisecond)
+				return fakerelay.Holding().Answer(req)
+			}}
+			g := inMemory(t, client.Options{}, map[string]http.Handler{"sound": s, "slow": slow}, "sound", "slow")
+			time.AfterFunc(time.Hour+time.Second, func() { s.put(sign("a", time.Now().Unix(), "new")) })
+			if _, err := lastOf(t, g, "old", nil); !errors.Is(err, client.ErrSuperseded) {
+				t.Errorf("it ended with %v", err)
+			}
+			s.want(t, "old", "new")
+		})
+	})
 }
 
 func TestKeepAliveGoesOnPastItsOwnPayloads(t *testing.T) {
