@@ -173,3 +173,46 @@ func TestAReadComesAgainWhenItIsAskedTo(t *testing.T) {
 		}
 	})
 }
+
+func TestAFloodDoesNotStopAWatchFromAskingASoundRelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now().Unix()
+		old, ended := sign("seller", began-20, "old"), sign("seller", began-10, "")
+		var flood []wire.Record
+		for i := range 600 {
+			flood = append(flood, sign(fmt.Sprint(i), began, "noise"))
+		}
+		sound := &fakerelay.Relay{Answer: func(req wire.Request) [][]byte {
+			time.Sleep(2 * time.Millisecond) // The whole flood takes longer than the Timeout.
+			if req.Author == ended.Author {
+				return fakerelay.Holding(ended).Answer(req)
+			}
+			return fakerelay.Holding().Answer(req)
+		}}
+		hosts := map[string]http.Handler{"liar": fakerelay.Holding(append(flood, old)...), "sound": sound}
+		for e := range inMemory(t, client.Options{Timeout: time.Second}, hosts, "liar", "sound").Watch(t.Context(), false) {
+			if e.Record.Author == old.Author && e.Kind != client.Lagged {
+				if e.Kind != client.Withdrawn {
+					t.Errorf("the seller's first event has kind %d and payload %q", e.Kind, e.Record.Payload)
+				}
+				break
+			}
+		}
+	})
+}
+
+func TestAGetKeepsItsNewestRecordIfTheRestFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, ended := sign("a", time.Now().Unix()-20, "old"), sign("a", time.Now().Unix()-10, "")
+		cut := &fakerelay.Relay{Answer: func(req wire.Request) [][]byte {
+			if req.Type != wire.TypeGet {
+				return nil
+			}
+			return fakerelay.Say(req, wire.Reply{Type: wire.TypeRecords, Records: []wire.Record{ended}, More: true})
+		}}
+		g := inMemory(t, client.Options{}, map[string]http.Handler{"lagging": fakerelay.Holding(old), "cut": cut}, "lagging", "cut")
+		if m := must(g.Get(t.Context(), old.Author)); len(m.Records) > 0 || len(m.Withdrawn) != 1 || m.Reports[1].Err == nil {
+			t.Errorf("got %+v", m)
+		}
+	})
+}

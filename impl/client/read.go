@@ -162,14 +162,15 @@ func (c *Client) get(ctx context.Context, author wire.PublicKey) (Listing, error
 		ctx, cancel := context.WithTimeout(ctx, c.options.MaxListTime)
 		defer cancel()
 		only := newAuthorFilter([]wire.PublicKey{author})
-		l = Listing{}
-		if err := c.pages(ctx, 0, only.asked, func(p wire.Page) { l.sift(c.options.Verifier, only.keep(p.Records), byAuthor) }); err != nil {
-			return Listing{}, err
+		var all Listing
+		err = c.pages(ctx, 0, only.asked, func(p wire.Page) { all.sift(c.options.Verifier, only.keep(p.Records), byAuthor) })
+		if err == nil { // Otherwise the newest records still count against another relay's old ones.
+			l = all
 		}
 	}
 	slices.SortFunc(l.Records, precedence)
 	l.Records = slices.CompactFunc(l.Records, func(a, b wire.Record) bool { return a.Timestamp == b.Timestamp })
-	return l, nil
+	return l, err
 }
 
 // precedence orders one author's records as a directory does, the winner first

@@ -194,13 +194,17 @@ func (w *watch) read(ctx context.Context, f *feed, s *Subscription, since int64)
 		}
 		w.quorum.await(ctx)
 		records := slices.DeleteFunc(l.Records, func(r wire.Record) bool { return r.Timestamp <= since })
-		for _, best := range w.supersede(ctx, f, records) {
-			// A successor that was signed just now may be on its way to this
-			// relay, so that is left to the audit.
-			if best.from != f && best.Record.Timestamp < w.began {
-				w.tell(ctx, f, Lagged, wire.Record{Author: best.Record.Author, Timestamp: best.Record.Timestamp}, nil)
+		// A few at a time, or one relay could send more than a sound one can
+		// answer for within the Timeout, and so have that one passed over.
+		for few := range slices.Chunk(records, 256) {
+			for _, best := range w.supersede(ctx, f, few) {
+				// A successor that was signed just now may be on its way to this
+				// relay, so that is left to the audit.
+				if best.from != f && best.Record.Timestamp < w.began {
+					w.tell(ctx, f, Lagged, wire.Record{Author: best.Record.Author, Timestamp: best.Record.Timestamp}, nil)
+				}
+				w.tell(ctx, best.from, Arrived, best.Record, nil)
 			}
-			w.tell(ctx, best.from, Arrived, best.Record, nil)
 		}
 	}
 }
