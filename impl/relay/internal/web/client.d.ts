@@ -104,12 +104,14 @@ export type Mark = {
     timestamp: number;
 };
 /**
- * One call's use of one relay. `heard` is told whenever bytes arrive.
+ * One call's use of one relay. `heard` is told whenever bytes arrive, and `busy` when the client
+ * turns to work of its own, which is no silence of the relay's.
  */
 export type Line = {
     relay: string;
     signal: AbortSignal;
     heard?: () => void;
+    busy?: () => void;
 };
 /**
  * A record in its JSON form (ENC-6).

@@ -164,6 +164,9 @@ async function authenticate(given) {
   return { record, digest: toHex(digest), timestamp, size: bytes.length };
 }
 
+/** What is kept of a forged record: nothing nested, which could fill the memory. @param {any} given */
+const outline = (given) => Object.fromEntries(['authorPubkey', 'timestamp', 'payload', 'signature'].map((name) => [name, typeof given?.[name] === 'object' ? undefined : given?.[name]]));
+
 /**
  * Says whether a JSON record is well formed and signed by its author (REC-1 to REC-5), whatever its
  * age. It rejects only where WebCrypto or its Ed25519 is missing.
@@ -257,8 +260,9 @@ const printable = (text) => (typeof text === 'string' ? text : '').slice(0, 400)
 const failure = (relay, cause) => new Error(`relay ${relay}: ${printable(cause?.cause?.message || cause?.message)}`, { cause });
 
 /**
- * One call's use of one relay. `heard` is told whenever bytes arrive.
- * @typedef {{relay: string, signal: AbortSignal, heard?: () => void}} Line
+ * One call's use of one relay. `heard` is told whenever bytes arrive, and `busy` when the client
+ * turns to work of its own, which is no silence of the relay's.
+ * @typedef {{relay: string, signal: AbortSignal, heard?: () => void, busy?: () => void}} Line
  * @private
  */
 
@@ -299,10 +303,12 @@ async function* receive(line, path, seconds, { body, endless } = {}) {
  * @param {Line} line @param {string} path @param {number} seconds @param {string} member @param {string} [body]
  */
 async function call(line, path, seconds, member, body) {
-  let [whole, code] = ['', 0];
+  let [whole, code, values] = ['', 0, 0];
   for await (const { response, text } of receive(line, path, seconds, { body })) {
     [whole, code] = [whole + text, response.status];
-    if (whole.length > 128 << 20) throw new Error('its answer is too long');
+    // A parsed value takes far more memory than its text. This many make 26,000 records.
+    values += text.match(/[,[{]/g)?.length ?? 0;
+    if (whole.length > 128 << 20 || values > 1 << 17) throw new Error('its answer is too long');
   }
   let answer;
   try {
@@ -312,7 +318,23 @@ async function call(line, path, seconds, member, body) {
   }
   if (answer?.[member] !== undefined) return answer;
   if (typeof answer?.status !== 'string') throw new Error(`it answered HTTP ${code}, and not as a relay does`);
-  throw Object.assign(new Error(`${answer.status}: ${printable(answer.message)}`), { refusal: answer });
+  throw Object.assign(new Error(`${printable(answer.status)}: ${printable(answer.message)}`), { refusal: answer });
+}
+
+/**
+ * Is `call` for records, which a relay may ask to come for again later (LIM-6).
+ * @param {Line} line @param {string} path @param {number} seconds
+ */
+async function readInTurn(line, path, seconds) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await call(line, path, seconds, 'records');
+    } catch (error) {
+      const wait = /** @type {any} */ (error)?.refusal?.retryAfterSeconds;
+      if (!(wait > 0 && wait <= seconds) || tries > 3) throw error;
+      await pause(wait, line.signal);
+    }
+  }
 }
 
 /**
@@ -410,13 +432,16 @@ export class Directory {
    */
   async get(author, { signal } = {}) {
     const key = parseAuthor(author);
-    let cut = false;
     const hauls = await this.#read(signal, async (line, haul) => {
       const { records, more } = await this.#recordsOf(line, key);
-      cut ||= more === true;
+      line.busy?.();
       await this.#sift(records, haul, (record) => record.authorPubkey === key);
+      if (more !== true) return;
+      line.heard?.();
+      haul.dropped = []; // The list has them again (GET-2).
+      await this.#pager({ authors: [key] })(line, haul);
     });
-    return cut ? this.list({ authors: [key], signal }) : this.#merge(hauls, signal); // GET-2
+    return this.#merge(hauls, signal);
   }
 
   /**
@@ -520,15 +545,17 @@ export class Directory {
       const own = within(all.signal);
       /** @type {ReturnType<typeof setTimeout> | undefined} */
       let timer;
+      let waiting = true;
       own.signal.addEventListener('abort', () => clearTimeout(timer));
-      const heard = () => {
+      const count = (now = waiting) => {
+        waiting = now;
         clearTimeout(timer);
-        if (enough <= 0 && !own.signal.aborted) timer = after(seconds, () => own.abort(new Error(`it is silent: nothing came for ${seconds} s after another relay had answered`)));
+        if (waiting && enough <= 0 && !own.signal.aborted) timer = after(seconds, () => own.abort(new Error(`it is silent: nothing came for ${seconds} s after another relay had answered`)));
       };
-      return { relay, signal: own.signal, heard };
+      return { relay, signal: own.signal, count, heard: () => count(true), busy: () => count(false) };
     });
     const errors = await Promise.all(lines.map((line, i) => ask(line, i).then(
-      () => void (--enough === 0 && lines.forEach(({ heard }) => heard())),
+      () => void (--enough === 0 && lines.forEach(({ count }) => count())),
       (error) => failure(line.relay, error),
     )));
     all.abort();
@@ -546,34 +573,39 @@ export class Directory {
 
   /** @param {Line} line @param {string} author @returns {Promise<{records: unknown[], more: unknown}>} */
   async #recordsOf(line, author) {
-    const { records, more } = await call(line, `v1/records/${author}`, this.#options.timeoutSeconds, 'records');
+    const { records, more } = await readInTurn(line, `v1/records/${author}`, this.#options.timeoutSeconds);
     if (!Array.isArray(records)) throw new Error('it sent a malformed answer');
     return { records, more };
   }
 
-  /** CLI-2. @param {Query & {since?: number}} query */
-  #listAll({ since = 0, authors, signal, onProgress }) {
+  /** @param {Query & {since?: number}} query */
+  #listAll(query) {
+    return this.#read(query.signal, this.#pager(query));
+  }
+
+  /**
+   * Returns what reads a relay's pages, within the bounds of CLI-2.
+   * @param {Query & {since?: number}} query @returns {(line: Line, haul: Haul) => Promise<void>}
+   */
+  #pager({ since = 0, authors, onProgress }) {
     if (!Number.isSafeInteger(since) || since < 0) throw new RangeError('since is a whole number of Unix seconds');
     const { timeoutSeconds, maxListRecords, maxListBytes, maxListSeconds } = this.#options;
     const filter = authorFilter(authors);
     const deadline = Date.now() + 1000 * maxListSeconds;
     let verified = 0;
-    return this.#read(signal, async (line, haul) => {
+    return async (line, haul) => {
       const cursors = new Set();
-      for (let records = 0, bytes = 0, pauses = 0; ; ) {
+      for (let records = 0, bytes = 0; ; ) {
         const path = `v1/records?limit=1000&since=${since}&cursor=${encodeURIComponent(haul.cursor)}${filter.parameter}`;
-        const page = await call(line, path, timeoutSeconds, 'records').catch(async (error) => {
-          const wait = error.refusal?.retryAfterSeconds; // LIM-6
-          if (!(wait > 0 && wait <= timeoutSeconds) || ++pauses > 3) throw error;
-          await pause(wait, line.signal);
-        });
-        if (!page) continue;
+        const page = await readInTurn(line, path, timeoutSeconds);
         if (!Array.isArray(page.records) || page.records.length > 1000 || typeof page.more !== 'boolean' || typeof page.cursor !== 'string' || !/^[\w.~-]{1,128}$/.test(page.cursor)) {
           throw new Error('it sent a malformed page');
         }
+        line.busy?.();
         await this.#sift(page.records.filter(filter.keeps), haul, (record) => record.timestamp > since);
         onProgress?.((verified += page.records.length));
-        [haul.cursor, pauses] = [page.cursor, 0];
+        line.heard?.();
+        haul.cursor = page.cursor;
         if (!page.more) return;
         records += Math.max(page.records.length, 100); // Or a list could be very many short pages.
         bytes += JSON.stringify(page.records).length * 0.75;
@@ -582,14 +614,14 @@ export class Directory {
         }
         cursors.add(page.cursor);
       }
-    });
+    };
   }
 
   /** CLI-1. @param {unknown[]} records @param {Pick<Haul, 'entries' | 'dropped'>} haul @param {(record: SignedRecord) => boolean} asked */
   async #sift(records, haul, asked) {
     const { now, ttlSeconds, toleranceSeconds } = this.#options;
     for (const [i, entry] of (await Promise.all(records.map(authenticate))).entries()) {
-      if (!entry) haul.dropped.push({ reason: 'forged', record: records[i] });
+      if (!entry) haul.dropped.push({ reason: 'forged', record: outline(records[i]) });
       else if (!asked(entry.record)) haul.dropped.push({ reason: 'unasked', record: entry.record });
       else if (now() - entry.timestamp > ttlSeconds) haul.dropped.push({ reason: 'expired', record: entry.record });
       else if (entry.timestamp - now() >= toleranceSeconds) haul.dropped.push({ reason: 'ahead', record: entry.record });

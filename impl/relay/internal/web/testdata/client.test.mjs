@@ -219,3 +219,35 @@ test('authors, on a relay with the feature and on one without', async (t) => {
   await real.add(record('b', -1, 'b2'), record('c', -1, 'c2'));
   await expect('c2');
 });
+
+test('the time that verifying takes is not a relay’s silence', async (t) => {
+  const pages = [{ records: [await record('a', 0, 'first')], cursor: 'one', more: true }, { records: [], cursor: 'end', more: false }];
+  const directory = new Directory([await holding(t), await liar(t, () => pages.shift())], { patienceSeconds: 2 });
+  t.mock.method(crypto.subtle, 'verify', () => new Promise((resolve) => setTimeout(resolve, 2500, true)));
+  assert.equal((await directory.list()).reports[1].error, undefined);
+});
+
+test('LIM-6: a busy relay is asked again, so that a lagging one does not win a get', async (t) => {
+  const ended = await record('a', 10, '');
+  const answers = [{ status: 'unavailable', retryAfterSeconds: 1 }, { records: [ended] }];
+  const busy = await liar(t, () => answers.shift() ?? {});
+  assert.deepEqual((await new Directory([await holding(t, record('a', 20, 'old')), busy], patient).get(ended.authorPubkey)).offers, []);
+});
+
+test('a liar cannot fill the memory with small values', async (t) => {
+  const real = await record('a', 0, 'real');
+  const junk = (length) => Array.from({ length }, () => ({}));
+  const { offers, reports } = await new Directory([await holding(t, real), await holding(t, ...junk(70_000))], patient).get(real.authorPubkey);
+  assert.deepEqual([texts(offers), reports[1].dropped.length], [['real'], 0]);
+  assert.match(reports[1].error.message, /too long/);
+
+  const [{ dropped }] = (await new Directory(await holding(t, { ...real, payload: junk(9), extra: junk(9) }), patient).list()).reports;
+  assert.deepEqual(dropped, [{ reason: 'forged', record: { ...real, payload: undefined } }]);
+});
+
+test('GET-2: a liar that says there is more does not void a sound relay’s answer', async (t) => {
+  const [old, ended] = await Promise.all([record('a', 20, 'old'), record('a', 10, '')]);
+  const cut = await liar(t, ({ pathname }) => ({ records: [old], cursor: 'end', more: pathname !== '/v1/records' }));
+  const sound = await liar(t, ({ pathname }) => (pathname === '/v1/records' ? { status: 'unavailable' } : { records: [ended] }));
+  assert.deepEqual((await new Directory([cut, sound], patient).get(old.authorPubkey)).offers, []);
+});
