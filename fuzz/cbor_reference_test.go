@@ -42,7 +42,8 @@ func cborSplit(b []byte, depth int) (it *cborItem, rest []byte) {
 		return nil, nil
 	}
 	it, info, b := &cborItem{first: b[0]}, b[0]&31, b[1:]
-	if it.n = uint64(info); info >= 24 {
+	it.n = uint64(info)
+	if info >= 24 {
 		width := 1 << (info - 24)
 		if info > 27 || len(b) < width {
 			return nil, nil
@@ -109,7 +110,8 @@ func (r *cborReading) members(it *cborItem) cborMembers {
 		key := pair[0]
 		switch key.major() {
 		case cborText:
-			if members[string(key.data)] = pair[1]; !utf8.Valid(key.data) {
+			members[string(key.data)] = pair[1]
+			if !utf8.Valid(key.data) {
 				r.breaks("a key is not text")
 			}
 		case cborUnsigned, cborNegative:

@@ -84,7 +84,8 @@ func (r *jsonReading) expect(mark string) {
 func (r *jsonReading) token(kind *regexp.Regexp) string {
 	r.take("")
 	token := kind.FindString(r.rest)
-	if r.rest = r.rest[len(token):]; token == "" {
+	r.rest = r.rest[len(token):]
+	if token == "" {
 		r.refuse("RFC 8259: expected a value")
 	}
 	return token
@@ -157,7 +158,8 @@ func (r *jsonReading) record() (record wire.Record) {
 		}
 		members[name] = value
 	})
-	if r.take(""); r.rest != "" {
+	r.take("")
+	if r.rest != "" {
 		r.refuse("ENC-7: something follows the object")
 	}
 	timestamp, err := strconv.ParseUint(members["timestamp"], 10, 64)
@@ -177,7 +179,8 @@ func (r *jsonReading) hex(into []byte, text string) {
 	}
 	for i := range into {
 		n, err := strconv.ParseUint(text[2*i:2*i+2], 16, 8)
-		if into[i] = byte(n); err != nil {
+		into[i] = byte(n)
+		if err != nil {
 			r.refuse("ENC-7: not hex")
 		}
 	}

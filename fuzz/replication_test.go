@@ -82,7 +82,8 @@ func FuzzReplication(f *testing.F) {
 			}
 		}
 		slices.Reverse(records)
-		if replicate(t, d, records); d.Stats().Commits != commits {
+		replicate(t, d, records)
+		if d.Stats().Commits != commits {
 			t.Fatal("REP-4, G-8: a second delivery wrote to the store, so two relays would never fall silent")
 		}
 
@@ -114,7 +115,8 @@ func fullFloor(held []wire.Record, s wire.Settings) int64 {
 
 func digestsAbove(records []wire.Record, floor int64) (digests []string) {
 	for _, r := range records {
-		if digest := r.Digest(); r.Timestamp > floor {
+		digest := r.Digest()
+		if r.Timestamp > floor {
 			digests = append(digests, string(digest[:]))
 		}
 	}

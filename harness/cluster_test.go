@@ -42,7 +42,8 @@ func TestCluster(t *testing.T) {
 	}
 	t.Logf("%d runs from seed %d; %d held records compared", runs, first, covered)
 	for _, event := range clusterEvents {
-		if t.Logf("%6d with %s", met[event], event); met[event] == 0 && runs > 1 {
+		t.Logf("%6d with %s", met[event], event)
+		if met[event] == 0 && runs > 1 {
 			t.Errorf("no run met %s", event)
 		}
 	}

@@ -157,7 +157,8 @@ func (c hiveConversation) replay(t *testing.T) {
 		}
 		for _, frame := range want {
 			got := <-taps[frame.To].frames
-			if got.To = frame.To; !frame.matches(got) {
+			got.To = frame.To
+			if !frame.matches(got) {
 				t.Fatalf("%s:\nwant %+v\n got %+v", where, frame, got)
 			}
 		}
@@ -202,7 +203,8 @@ func newHiveTap(t *testing.T, url string) *hiveTap {
 		defer close(tap.frames)
 		for {
 			frame, err := tap.Read()
-			if tap.frames <- (hiveFrame{Hex: hex.EncodeToString(frame), Closed: err != nil}); err != nil {
+			tap.frames <- (hiveFrame{Hex: hex.EncodeToString(frame), Closed: err != nil})
+			if err != nil {
 				return
 			}
 		}

@@ -23,7 +23,8 @@ import (
 
 func hiveRelay(t *testing.T, s wire.Settings, limit func(*wire.Limits)) (url string) {
 	o := rig.BehindProxy
-	if o.Limits = wire.DefaultLimits(); limit != nil {
+	o.Limits = wire.DefaultLimits()
+	if limit != nil {
 		limit(&o.Limits)
 	}
 	url, _ = rig.StartRelay(t, rig.OpenStore(t, nil, s, rig.NewClock()), o)

@@ -149,7 +149,8 @@ func TestLimitConnections(t *testing.T) {
 		if hungUp(over[0]) || !hungUp(over[39]) {
 			t.Error("only the first few should get time to be told")
 		}
-		if time.Sleep(2 * time.Second); !hungUp(over[0]) {
+		time.Sleep(2 * time.Second)
+		if !hungUp(over[0]) {
 			t.Error("a connection over the limit was kept")
 		}
 	})
@@ -224,10 +225,12 @@ func TestSourceThatStopsReading(t *testing.T) {
 		stall(3)
 		p.probe(4, "maxBufferBytes")
 
-		if time.Sleep(29 * time.Second); hungUp(stalled) {
+		time.Sleep(29 * time.Second)
+		if hungUp(stalled) {
 			t.Error("closed before the write time-out")
 		}
-		if time.Sleep(2 * time.Second); !hungUp(stalled) {
+		time.Sleep(2 * time.Second)
+		if !hungUp(stalled) {
 			t.Error("kept after the write time-out")
 		}
 		for source := range byte(4) {
@@ -261,7 +264,8 @@ func TestSourceThatTricklesOrIdles(t *testing.T) {
 				}
 				for !hungUp(conn) && time.Since(began) < time.Hour {
 					p.probe(2, "")
-					if time.Sleep(time.Second); c.trickle {
+					time.Sleep(time.Second)
+					if c.trickle {
 						_, _ = conn.Write([]byte("x"))
 					}
 				}

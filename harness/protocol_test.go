@@ -87,7 +87,8 @@ func TestSubscribingAgainEndsTheFirst(t *testing.T) {
 		expect(t, d, rig.Signed(author, rig.T0, ""), wire.Stored)
 		for events := 0; events == 0; {
 			r := socket.Receive()
-			if events = len(r.Feed.Events); r.ID != 2 || r.Feed.Now != rig.T0 {
+			events = len(r.Feed.Events)
+			if r.ID != 2 || r.Feed.Now != rig.T0 {
 				t.Fatalf("%+v", r)
 			}
 		}

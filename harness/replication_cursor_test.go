@@ -98,7 +98,8 @@ func TestReplicationGroupsCommitsAndSaves(t *testing.T) {
 		n.MustStand("c599")
 
 		before = n.Disk.Commits.Load()
-		if feed.Idle(100); n.Disk.Commits.Load() != before {
+		feed.Idle(100)
+		if n.Disk.Commits.Load() != before {
 			t.Errorf("an idle link caused %d commits", n.Disk.Commits.Load()-before)
 		}
 	})
@@ -320,7 +321,8 @@ func TestReplicationReadsNoFasterThanItStores(t *testing.T) {
 			if most := min(10<<20, 66*size); taken > most {
 				t.Errorf("the follower took %d bytes while it could store none, want at most %d", taken, most)
 			}
-			if feed.Idle(300); n.Peer().Received != int64(1+messages) {
+			feed.Idle(300)
+			if n.Peer().Received != int64(1+messages) {
 				t.Errorf("status: %+v", n.Peer())
 			}
 		})

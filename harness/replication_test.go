@@ -197,7 +197,8 @@ func TestReplicationStartsOverWhenTheClockGoesBack(t *testing.T) {
 			if restart {
 				b.Crash(true)
 			}
-			if b.Offset.Store(0); restart {
+			b.Offset.Store(0)
+			if restart {
 				b.Start()
 			}
 			cluster.Pause(2)
@@ -334,7 +335,8 @@ func TestReplicationPeerList(t *testing.T) {
 		b.Settings.Enabled = false
 		calls := len(passwords)
 		b.Start()
-		if cluster.Pause(30); len(passwords) != calls || len(b.Replica.Status()) != 0 {
+		cluster.Pause(30)
+		if len(passwords) != calls || len(b.Replica.Status()) != 0 {
 			t.Errorf("a disabled directory follows %+v", b.Replica.Status())
 		}
 	})

@@ -40,7 +40,8 @@ func fetch(t testing.TB, method, url string, header http.Header, body []byte) (*
 	t.Helper()
 	request, err := http.NewRequest(method, url, bytes.NewReader(body))
 	rig.NoError(t, err)
-	if request.Close = true; header != nil {
+	request.Close = true
+	if header != nil {
 		request.Header = header
 	}
 	response, err := http.DefaultClient.Do(request)
@@ -114,7 +115,8 @@ func TestScenarioMalformedFields(t *testing.T) {
 	} {
 		for _, value := range values {
 			members := machine.LooseRecord(good)
-			if members[field] = value; value == any(absent{}) {
+			members[field] = value
+			if value == any(absent{}) {
 				delete(members, field)
 			}
 			encoded, _ := cbor.Marshal(members)

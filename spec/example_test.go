@@ -47,7 +47,8 @@ func TestWorkedExample(t *testing.T) {
 		}
 		record, _ := r.MarshalCBOR()
 		spelled, _ := cbor.Diagnose(record)
-		if text = direction + strings.Replace(text, spelled, "RECORD", 1); withBytes {
+		text = direction + strings.Replace(text, spelled, "RECORD", 1)
+		if withBytes {
 			text += hex.EncodeToString(data)
 		}
 		return text

@@ -85,10 +85,12 @@ func TestEveryMustIsCited(t *testing.T) {
 	family := func(id string) string { return id[:strings.LastIndex(id, "-")] }
 	families, musts := map[string]bool{}, 0
 	for _, id := range slices.Sorted(maps.Keys(mandatory)) {
-		if families[family(id)] = true; !mandatory[id] {
+		families[family(id)] = true
+		if !mandatory[id] {
 			continue
 		}
-		if musts++; cited[id] == "" {
+		musts++
+		if cited[id] == "" {
 			t.Errorf("%s has a MUST, and no check cites it", id)
 		}
 	}

@@ -48,7 +48,8 @@ func parseCDDL(source string) *cddl {
 	}
 	for len(c.tokens) > 0 {
 		name := c.next()
-		if c.need("="); c.take("(") {
+		c.need("=")
+		if c.take("(") {
 			c.groups[name] = c.entries(")")
 		} else {
 			c.types[name] = c.choice()
@@ -131,7 +132,8 @@ func (c *cddl) single() cddlType {
 func (c *cddl) entries(end string) (all []cddlEntry) {
 	for !c.take(end) {
 		e := cddlEntry{optional: c.take("?")}
-		if e.key = c.next(); c.take(":") {
+		e.key = c.next()
+		if c.take(":") {
 			e.kind = c.choice()
 		}
 		all = append(all, e)
@@ -147,7 +149,8 @@ func (c *cddl) fits(m map[any]any, entries []cddlEntry) (n int, ok bool) {
 		switch {
 		case e.kind == nil:
 			inGroup, ok := c.fits(m, c.groups[e.key])
-			if n += inGroup; !ok || c.groups[e.key] == nil {
+			n += inGroup
+			if !ok || c.groups[e.key] == nil {
 				return n, false
 			}
 		case present && e.kind(value):

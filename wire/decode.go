@@ -155,7 +155,8 @@ func (d *reader) events(it item) []Event {
 func each[T any](d *reader, items []item, convert func(item) T) []T {
 	out := make([]T, 0, min(len(items), 1000))
 	for _, it := range items {
-		if out = append(out, convert(it)); d.err != nil {
+		out = append(out, convert(it))
+		if d.err != nil {
 			return nil
 		}
 	}

@@ -21,7 +21,8 @@ var update = flag.Bool("update", false, "write vectors.json")
 
 func TestCurrent(t *testing.T) {
 	want, err := json.MarshalIndent(file{about, messageCases(), frameCases(), pairingCases()}, "", " ")
-	if want = append(want, '\n'); err == nil && *update {
+	want = append(want, '\n')
+	if err == nil && *update {
 		err = os.WriteFile("vectors.json", want, 0o644)
 	}
 	if err != nil {
@@ -83,7 +84,8 @@ func TestFrames(t *testing.T) {
 	for _, want := range frameCases() {
 		got := frameCase{Name: want.Name, Rule: want.Rule, Frame: want.Frame}
 		for it, err := range hiverelay.Items(unhex(t, want.Frame)) {
-			if got.Fatal = err != nil; err == nil {
+			got.Fatal = err != nil
+			if err == nil {
 				got.Items = append(got.Items, item{it.Channel, it.Type, hex.EncodeToString(it.Body)})
 			}
 		}

@@ -167,7 +167,8 @@ func Pair(t *testing.T, net *Net, s wire.Settings) (a, b *Node) {
 func MustBeSilent(t *testing.T, net *Net) {
 	t.Helper()
 	before := net.recordsSent()
-	if Pause(300); net.recordsSent() != before {
+	Pause(300)
+	if net.recordsSent() != before {
 		t.Fatalf("G-8: %d records crossed links after convergence", net.recordsSent()-before)
 	}
 }

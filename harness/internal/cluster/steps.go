@@ -144,7 +144,8 @@ func (c *cluster) jump(m *member) {
 		c.publish(other, true)
 	}
 	for range 3 {
-		if c.wait(c.duration(4 * time.Second)); by < 0 {
+		c.wait(c.duration(4 * time.Second))
+		if by < 0 {
 			c.publish(m, c.random.IntN(2) == 0)
 		}
 	}

@@ -71,7 +71,7 @@ func (f *Faulty) Pass() {
 	name, fault := f.drawFault()
 	f.t.Logf("pass with %s", name)
 	for range rig.Pick(f.t, "passes", 1, 1, 1, 2, 5) {
-		f.passWith(name, fault)
+		_, _ = f.passWith(name, fault)
 		if name == "another chain" || name == "every program denied" {
 			break
 		}

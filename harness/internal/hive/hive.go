@@ -124,7 +124,8 @@ func (s *Socket) Next() hiverelay.Message {
 		item := s.items[0]
 		s.items = s.items[1:]
 		event, _, err := s.Mux.Receive(item)
-		if rig.NoError(s.T, err); event == hiverelay.Delivered {
+		rig.NoError(s.T, err)
+		if event == hiverelay.Delivered {
 			m, err := hiverelay.ParseMessage(item)
 			rig.NoError(s.T, err)
 			return m

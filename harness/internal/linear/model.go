@@ -141,7 +141,8 @@ func (s *spec) apply(from *model.Directory, now int64, step *step) outcome {
 	var answer model.Answer
 	switch r := rig.ModelRecord(step.Record); {
 	case step.admit:
-		if answer, _ = d.Admit(now, step.source, r); s.ample {
+		answer, _ = d.Admit(now, step.source, r)
+		if s.ample {
 			d = from
 		}
 	case step.Type == wire.TypePublish:
@@ -166,7 +167,8 @@ func (s *spec) step(state state, step *step) (bool, state) {
 			return false, state
 		}
 	}
-	if state.done = state.done.with(step.number); !step.open() {
+	state.done = state.done.with(step.number)
+	if !step.open() {
 		state.known++
 	}
 	switch step.Type {
@@ -232,7 +234,8 @@ func operations(calls []*Call) (operations []porcupine.Operation) {
 		first[c] = len(operations)
 		idle := c.unknown() && (c.Type == wire.TypeList || c.writes() && c.neverStored)
 		if c.Type == wire.TypePublish {
-			if add(c, true, nil); !c.refusedAtOnce() && !idle {
+			add(c, true, nil)
+			if !c.refusedAtOnce() && !idle {
 				add(c, false, []int{first[c]})
 			}
 		} else if !idle {

@@ -56,7 +56,8 @@ func Pick[T any](t *rapid.T, label string, choices ...T) T {
 
 var EvenByte = rapid.Custom(func(t *rapid.T) (n int) {
 	for range 8 {
-		if n *= 2; rapid.Bool().Draw(t, "bit") {
+		n *= 2
+		if rapid.Bool().Draw(t, "bit") {
 			n++
 		}
 	}

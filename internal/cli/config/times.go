@@ -28,7 +28,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	if text != "" {
 		d, err := time.ParseDuration(text)
-		if seconds += d.Seconds(); err != nil || d < 0 {
+		seconds += d.Seconds()
+		if err != nil || d < 0 {
 			seconds = 0
 		}
 	}

@@ -61,7 +61,8 @@ func plan(root string, mutants []mutant) (programs []*program, err error) {
 			s = shared{&program{pkg: m.pkg, race: m.race, files: w.files}, w}
 			woven[key], programs = s, append(programs, s.program)
 		}
-		if key.test = m.test; !checked[key] {
+		key.test = m.test
+		if !checked[key] {
 			checked[key], s.tests = true, append(s.tests, m.test)
 		}
 		if fits, err := s.add(m, source, offset); err != nil {
@@ -211,7 +212,8 @@ func (r *runner) try(ctx context.Context, binary string, m mutant) error {
 	defer r.mu.Unlock()
 	word := "caught"
 	if caught {
-		if r.caught++; m.test == vectors.test {
+		r.caught++
+		if m.test == vectors.test {
 			r.byVectors++
 		}
 	} else {
