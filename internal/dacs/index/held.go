@@ -18,6 +18,7 @@ import (
 type memory struct {
 	cited    map[string]bool
 	fetches  map[string]func() // each runs once
+	unknown  int               // how many of them are of locators that the chain never mentioned
 	answered bool              // one of them got a verdict
 	outage   node.Code         // of one that did not
 	unread   bool              // see source.incomplete
@@ -67,13 +68,13 @@ func (p *pass) read(locator string) (program node.Program, code node.Code) {
 	var fetch func()
 	p.query(func(t *txn) {
 		p.cited[locator] = true
-		program, code = t.held(locator)
-		if !code.Outage() {
+		// Later readers do the same work whether or not the fetch has finished.
+		if fetch = p.fetches[locator]; fetch != nil {
 			return
 		}
-		// Registrations can name any number of locators, at no cost.
-		if p.fetches[locator] == nil && p.fault == nil && len(p.fetches) < p.cfg.share(p.cfg.Fetches) {
-			p.fetches[locator] = sync.OnceFunc(func() { p.fetch(locator) })
+		program, code = t.held(locator)
+		if code.Outage() && p.fault == nil {
+			p.allowFetch(locator)
 		}
 		fetch = p.fetches[locator]
 	})
@@ -82,6 +83,23 @@ func (p *pass) read(locator string) (program node.Program, code node.Code) {
 		p.query(func(t *txn) { program, code = t.held(locator) })
 	}
 	return parsed(program), code
+}
+
+// allowFetch gives a locator one of the pass's fetches, if one is left for it.
+// Registrations can name any number of locators at no cost, so those that the chain
+// never mentioned get only half. The others stay held, and are fetched only once.
+func (p *pass) allowFetch(locator string) {
+	budget := p.cfg.share(p.cfg.Fetches)
+	if len(p.fetches) >= budget {
+		return
+	}
+	if !p.t.get(into{new(int)}, `SELECT 1 FROM artifacts WHERE locator = ?`, locator) {
+		if 2*p.unknown >= budget {
+			return
+		}
+		p.unknown++
+	}
+	p.fetches[locator] = sync.OnceFunc(func() { p.fetch(locator) })
 }
 
 func (p *pass) fetch(locator string) {

@@ -39,7 +39,7 @@ func TestQuietPassAuditsInRotation(t *testing.T) {
 
 // DX-NODE-5
 func TestRegistrationsCannotSpendTheQuota(t *testing.T) {
-	for interval, want := range map[time.Duration]int64{time.Hour: 400, 3 * time.Minute: 80, time.Second: 8} {
+	for interval, want := range map[time.Duration]int64{time.Hour: 200, 3 * time.Minute: 40, time.Second: 4} {
 		r := newRig(t, func(c *config) { c.Interval = interval })
 		r.Node.AnchorListing(seller, listing)
 		for i := range 20 {
@@ -194,4 +194,31 @@ func TestKeyInTheURLStaysSecret(t *testing.T) {
 			t.Errorf("the pass said: %s", said)
 		}
 	}
+}
+
+// DX-NODE-5. Registrations are free, and can name new locators for every pass.
+func TestRegistrationsLeaveFetchesForEvidence(t *testing.T) {
+	r := newRig(t, func(c *config) { c.Fetches = 8 })
+	var anchors []any
+	for i := range 32 {
+		anchors = append(anchors, fake.Locator(fmt.Sprint("nothing ", i)))
+	}
+	r.Merge(stranger.Registration(set("listingAnchors", anchors)))
+	evidence := job.Evidence(seller, set("attestationRef", r.Node.Cite(seller, object{"unsigned": true})))
+	r.Node.AnchorService(job)
+	r.Node.AnchorDealUnder(job, job.Listing(), nil, set("settlementEvidence", []any{r.Node.Cite(seller, evidence)}))
+	r.Pass()
+	equal(t, "whether the deal is verified", onlyDeal(t, r).RefsVerified, true)
+}
+
+// DX-NODE-5
+func TestMentionedProgramsGetAllFetchesAndNoMore(t *testing.T) {
+	r := newRig(t, func(c *config) { c.Fetches = 8 })
+	var anchors []any
+	for i := range 32 {
+		anchors = append(anchors, r.Node.Anchor(stranger.Owner, fmt.Sprint("unsigned ", i), object{}))
+	}
+	r.Pass()
+	r.Merge(stranger.Registration(set("listingAnchors", anchors)))
+	equal(t, "reads", r.Pass().Work.Reads, int64(8))
 }
