@@ -84,6 +84,8 @@ func (p *pass) scan(fresh, replayed []Tx) {
 		if len(doubtful) >= p.bounds.Patience || len(doubtful) > 0 && len(errands) == 0 {
 			if p.out.Failed = !p.nodeAnswers(); !p.out.Failed {
 				count()
+			} else if len(audits) > 0 {
+				p.witness = audits[(slices.Index(audits, p.witness)+1)%len(audits)]
 			}
 		}
 	}

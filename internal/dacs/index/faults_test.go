@@ -271,3 +271,19 @@ func must2(p node.Program, code node.Code) node.Program {
 	}
 	return p
 }
+
+// DX-NODE-2. The program on which the node last gave a verdict may be one of them.
+func TestFailingWitnessIsReplaced(t *testing.T) {
+	r := newRig(t)
+	served := r.Node.AnchorListing(seller, listing)
+	witness := r.Node.Anchor(stranger.Owner, "witness", object{})
+	r.Pass()
+	r.Node.Mention(served, witness)
+	r.Pass()
+	r.Node.Fail(witness, 500)
+	for _, at := range anchorMany(r, stranger, nil, 20) {
+		r.Node.Fail(at, 500)
+	}
+	failingPass(t, r, "READS_FAILED")
+	equal(t, "unanswered", r.Pass().Unanswered, 20)
+}

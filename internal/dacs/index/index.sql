@@ -16,7 +16,7 @@ CREATE TABLE state (
 	tip_since          INTEGER NOT NULL DEFAULT 0,  -- when a pass first saw chain_tip
 	other_chain        INTEGER NOT NULL DEFAULT 0,  -- the last walk that could tell met another chain
 	paused_until       INTEGER NOT NULL DEFAULT 0,  -- by the node's quota
-	witness            TEXT NOT NULL DEFAULT ''     -- the last locator on which the node gave a verdict
+	witness            TEXT NOT NULL DEFAULT ''     -- the locator that tells a program's outage from the node's
 );
 INSERT INTO state DEFAULT VALUES;
 

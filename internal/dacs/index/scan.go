@@ -22,6 +22,7 @@ type scanner struct {
 	*scheduler
 	stopped atomic.Bool
 	first   bool // nothing was held when it began
+	audits  []errand
 	// doubtful holds the outages since the last verdict, which may yet prove to be
 	// the whole node's.
 	doubtful []outage
@@ -58,6 +59,7 @@ func (p *pass) scan(w window) {
 		add(errand{locator: locator})
 	}
 	audits := p.audits()
+	s.audits = audits
 	for _, e := range audits {
 		add(e)
 	}
@@ -123,12 +125,17 @@ func (s *scanner) apply(e errand, o observation) {
 func (s *scanner) judgeOutages() {
 	if s.nodeAnswers() {
 		s.countOutages()
-	} else {
-		s.stop(s.doubtful[len(s.doubtful)-1].code)
+		return
+	}
+	s.stop(s.doubtful[len(s.doubtful)-1].code)
+	// The witness may itself have become a program that always fails.
+	if len(s.audits) > 0 {
+		next := slices.IndexFunc(s.audits, func(e errand) bool { return e.locator == s.state.witness }) + 1
+		s.state.witness = s.audits[next%len(s.audits)].locator
 	}
 }
 
-// nodeAnswers asks again for the last program on which the node gave a verdict.
+// nodeAnswers asks for the witness, a program that the node should be able to serve.
 func (p *pass) nodeAnswers() bool {
 	if p.state.witness == "" {
 		return false
