@@ -287,3 +287,28 @@ func TestFailingWitnessIsReplaced(t *testing.T) {
 	failingPass(t, r, "READS_FAILED")
 	equal(t, "unanswered", r.Pass().Unanswered, 20)
 }
+
+// DX-G-8, DX-QUEUE-4
+func TestBelievedDenialUndoesNoRevocation(t *testing.T) {
+	for _, denied := range []string{"the marker", "both"} {
+		r := newRig(t)
+		locators := []string{r.Node.Anchor(seller.Owner, "marker", marker), r.Node.AnchorListing(seller, listing)}
+		r.Pass()
+		want := map[string]string{}
+		if denied == "the marker" {
+			locators, want = locators[:1], revoked
+		}
+		for _, at := range locators {
+			r.Node.Fail(at, 404)
+		}
+		r.Pass()
+		equal(t, denied+", denied once", statuses(r), revoked)
+		r.Pass()
+		equal(t, denied+", denied twice", statuses(r), want)
+		for _, at := range locators[1:] { // The marker stays denied.
+			r.Node.Heal(at)
+		}
+		r.Pass()
+		equal(t, denied+", with the listing served", statuses(r), revoked)
+	}
+}
