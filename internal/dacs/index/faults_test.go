@@ -3,8 +3,11 @@ package index_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -311,4 +314,17 @@ func TestBelievedDenialUndoesNoRevocation(t *testing.T) {
 		r.Pass()
 		equal(t, denied+", with the listing served", statuses(r), revoked)
 	}
+}
+
+// DX-NODE-7
+func TestPassThatCannotStartIsFailing(t *testing.T) {
+	var dir string
+	r := newRig(t, func(c *config) { dir = c.Dir })
+	r.Pass()
+	lock := filepath.Join(dir, "pass.lock")
+	equal(t, "spoiling the lock", errors.Join(os.Remove(lock), os.Symlink(lock, lock)), nil)
+	failingPass(t, r, "PASS_FAILED")
+	equal(t, "mending it", os.Remove(lock), nil)
+	r.Pass()
+	equal(t, "the health", health(r).Code, "OK")
 }

@@ -66,7 +66,9 @@ func (ix *Indexer) Pass(ctx context.Context) (r Result, err error) {
 		return Result{}, ErrNoNode
 	}
 	var took time.Duration
+	var began bool
 	err = ix.exclusively(ctx, func(ctx context.Context) (err error) {
+		began = true
 		started := ix.cfg.Now()
 		p := &pass{ctx: ctx, node: ix.node, registry: ix.registry, cfg: &ix.cfg, now: started.UnixMilli()}
 		p.source, p.memory = p, memory{cited: map[string]bool{}, fetches: map[string]func(){}}
@@ -75,6 +77,9 @@ func (ix *Indexer) Pass(ctx context.Context) (r Result, err error) {
 		r, took = p.result, ix.cfg.Now().Sub(started)
 		return err
 	})
+	if !began && ctx.Err() == nil {
+		ix.unrecorded.Store(true)
+	}
 
 	ix.visitors.forget()
 	ix.mu.Lock()
@@ -93,6 +98,7 @@ const keptRuns = 1000
 
 func (ix *Indexer) runPass(p *pass) error {
 	if err := ix.migrate(p.ctx); err != nil {
+		ix.unrecorded.Store(true)
 		return err
 	}
 
