@@ -56,6 +56,7 @@ func (p *pass) buildCatalog(pl *plan, declared []Deal) {
 	pl.addDeals(declared, p.scanDeals())
 
 	p.examineQueues(p.catalogListings(pl))
+	p.t.dropUnclaimedRefusals(pl)
 	p.t.noteMarkers()
 	p.catalogDeals(pl.deals)
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/signeddir/signeddir/internal/dacs/node"
@@ -30,6 +31,21 @@ func (p *pass) refuse(locator, record, code string, cause error) {
 	}
 	p.t.exec(`INSERT INTO listing_rejections VALUES (?1, ?2, ?3, 1, ?4, ?4, ?5)
 		ON CONFLICT DO UPDATE SET reason_code = ?3, occurrences = occurrences + 1, last_seen_at = ?4, detail = ?5`, locator, record, code, p.now, detail)
+}
+
+// dropUnclaimedRefusals forgets a refusal once its record no longer claims the
+// listing. Otherwise registrations, which are free, would grow the table for good.
+func (t *txn) dropUnclaimedRefusals(pl *plan) {
+	var unclaimed [][2]string
+	var locator, record string
+	t.each(into{&locator, &record}, func() {
+		if !slices.ContainsFunc(pl.claims[locator], func(c listingClaim) bool { return c.record == record }) {
+			unclaimed = append(unclaimed, [2]string{locator, record})
+		}
+	}, `SELECT locator, registration_claim FROM listing_rejections`)
+	for _, u := range unclaimed {
+		t.exec(`DELETE FROM listing_rejections WHERE locator = ? AND registration_claim = ?`, u[0], u[1])
+	}
 }
 
 // A Verdict says what the indexer makes of one program, and why.

@@ -272,4 +272,8 @@ func TestListingBelongsToItsSellerAndOwner(t *testing.T) {
 	r.Node.Put(copied, seller.Owner, "copy", l)
 	r.Pass()
 	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING", forgery: "LISTING_INVALID"})
+
+	must(r.Indexer.Unregister(t.Context(), stranger.Claim))
+	r.Pass()
+	equal(t, "rejections once a claim has gone", reasons(), object{forgery: "LISTING_INVALID"})
 }
