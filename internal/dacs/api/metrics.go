@@ -66,7 +66,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	one(gauge, "chain_tip", "The newest transaction at the last complete pass.", float64(census.ChainTip))
 	one(gauge, "catalog_timestamp_seconds", "When the last pass that succeeded made the catalog.", float64(census.GeneratedAt)/1000)
 	if health.CatalogAgeSeconds != nil {
-		one(gauge, "catalog_age_seconds", "How long ago that was.", float64(*health.CatalogAgeSeconds))
+		one(gauge, "catalog_age_seconds", "Time since the last pass that succeeded made the catalog.", float64(*health.CatalogAgeSeconds))
 	}
 	one(gauge, "unanswered_reads", "Programs that the node has failed to serve.", float64(health.UnansweredReads))
 	one(gauge, "node_paused_until_timestamp_seconds", "When the node's quota allows a request again, or 0.", float64(health.PausedUntil)/1000)
@@ -87,7 +87,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 	}
-	one(gauge, "sellers", "Records in the catalog.", float64(len(catalog.Sellers)))
+	one(gauge, "sellers", "Sellers in the catalog.", float64(len(catalog.Sellers)))
 	by(gauge, "listings", "Listings in the catalog.", "status", counts, "active", "revoked")
 	by(gauge, "deals", "Deals in the catalog.", "status", counts, "verified", "unverified")
 }
