@@ -16,7 +16,7 @@ import (
 // that is written in the commit of the deletion.
 
 // metaGrace and a position name the author, timestamp and charge of a place.
-const metaGrace = "grace/"
+const metaGrace = store.SparePrefix
 
 func graceName(e *entry) string { return metaGrace + strconv.FormatUint(e.Position, 10) }
 

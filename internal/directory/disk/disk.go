@@ -67,6 +67,7 @@ func Replace(folder Folder, name string, data []byte) error {
 		return err
 	}
 	if err := errors.Join(Write(f, data), f.Close()); err != nil {
+		_ = folder.Remove(draft) // It may have taken the last free byte.
 		return err
 	}
 	if err := folder.Rename(draft, name); err != nil {

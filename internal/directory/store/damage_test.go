@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/disk"
@@ -48,7 +49,7 @@ func TestEveryByteDamaged(t *testing.T) {
 	check(t, s.Close())
 	for how, files := range map[string]map[string][]byte{"killed": killed, "stopped": s.disk.Files()} {
 		for name, data := range files {
-			for at := 0; at < len(data) && name != formatFile; at++ {
+			for at := 0; at < len(data); at++ {
 				if name == manifestFile && at%4096 > 600 && at%97 != 0 && !need.Long() { // the padding
 					continue
 				}
@@ -146,13 +147,93 @@ func TestTornCommit(t *testing.T) {
 			t.Fatalf("tear %d of %d leaves %v and the damage %v, want %v", i, len(tears), positions(found), contents.Damage, positions(before))
 		}
 	}
+}
 
-	// Once the store has been quiet, a blank sector can only be damage.
+// LIM-4, G-4: once upkeep has run, whatever a crashed store then loses of its open
+// journal is reported and counted, and nothing that was deleted comes back.
+func TestOpenJournalLost(t *testing.T) {
+	s := varied(t)
+	s.Store.(*files).SegmentBytes = 1 << 20 // It stays open.
+	name := s.onDisk("<record 9>")
+	s.commit([]Put{s.next(1, 700), s.next(2, 0)}, 3, 9)
 	s.reclaim()
-	files := s.disk.Files()
-	clear(files[name][(start+1023)&^511:][:512])
-	if _, found, contents := openAll(t, simdisk.Of(files)); found[3].Position != 0 || lost(contents) == 0 {
-		t.Errorf("LIM-4: a blank sector leaves %v, and the damage %v", positions(found), contents.Damage)
+	whole := s.disk.Files()[name]
+	losses := [][]byte{nil}
+	for size := range whole {
+		losses = append(losses, whole[:size])
+	}
+	for at := 0; at < len(whole); at += sector {
+		for _, end := range []int{min(at+sector, len(whole)), len(whole)} {
+			losses = append(losses, bytes.Clone(whole))
+			clear(losses[len(losses)-1][at:end])
+		}
+	}
+	for i, data := range losses {
+		files := s.disk.Files()
+		files[name] = data
+		if data == nil {
+			delete(files, name)
+		}
+		_, found, contents := openAll(t, simdisk.Of(files))
+		returned := slices.ContainsFunc(positions(found), func(p uint64) bool { return s.held[p].Position != p })
+		if returned || len(contents.Damage) != 1 || lost(contents) != len(s.held)-len(found) {
+			t.Fatalf("loss %d of %d leaves %v of %v, and the damage %v", i, len(losses), positions(found), positions(s.held), contents.Damage)
+		}
+	}
+}
+
+// LIM-4: the manifest follows the journal within a second of a pause, and within
+// seconds if there is none. Its failure holds up no commit.
+func TestManifestFollowsTheJournal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t)
+		s.Store.(*files).Options = Defaults(small.Log)
+		s.commit(nil)
+		written, fault := 0, simdisk.None
+		s.disk.Before = func(operation, _ string) simdisk.Fault {
+			if operation != "rename" {
+				return simdisk.None
+			}
+			written++
+			return fault
+		}
+		seconds := func(n int, each func()) int {
+			written = 0
+			for range n {
+				time.Sleep(time.Second)
+				each()
+				_, _ = s.Reclaim()
+			}
+			return written
+		}
+		publish := func() { s.commit([]Put{s.next(1, 0)}) }
+		if busy, pause, idle := seconds(12, publish), seconds(1, func() {}), seconds(60, func() {}); busy != 2 || pause != 1 || idle != 0 {
+			t.Errorf("%d manifests in 12 busy seconds, %d in a pause, and %d in an idle minute", busy, pause, idle)
+		}
+		fault = simdisk.Refused
+		if seconds(3, publish) == 0 {
+			t.Error("no manifest was tried")
+		}
+		s.kill()
+		s.disk = s.disk.PowerCut(nil)
+		s.start()
+	})
+}
+
+// LIM-4: a flipped bit in FORMAT is reported once, and mended.
+func TestFormatDamaged(t *testing.T) {
+	s := varied(t)
+	for bit := range 8 * len(formatText) {
+		files := s.disk.Files()
+		files[formatFile][bit/8] ^= 1 << (bit % 8)
+		damaged := &subject{t: t, disk: simdisk.Of(files), held: s.held}
+		store, found, contents := openAll(t, damaged.disk)
+		if len(found) != len(s.held) || len(contents.Damage) != 1 {
+			t.Fatalf("bit %d: it holds %v, and reports %v", bit, positions(found), contents.Damage)
+		}
+		check(t, store.Commit(Batch{}))
+		check(t, store.Close())
+		damaged.start()
 	}
 }
 
@@ -200,7 +281,8 @@ func TestDamageOutlastsAFailedManifest(t *testing.T) {
 	for _, fault := range []simdisk.Fault{simdisk.Refused, simdisk.None} {
 		s := newSubject(t)
 		s.commit([]Put{s.next(1, 0), s.next(2, 4000)})
-		s.commit(nil)
+		s.Store.(*files).finishJournal()
+		check(t, s.Store.(*files).save())
 		g := s.Store.(*files).sealed[0]
 		g.file = rotten{g.file, "<record 1>"}
 		s.disk.Before = func(operation, _ string) simdisk.Fault {
@@ -217,29 +299,6 @@ func TestDamageOutlastsAFailedManifest(t *testing.T) {
 			t.Errorf("the next start reports %v", contents.Damage)
 		}
 	}
-}
-
-// G-5: the empty commit that marks a quiet journal may itself be only in the
-// kernel's cache after a kill, so the next manifest must not count it.
-func TestKillDuringTheQuietMark(t *testing.T) {
-	s := varied(t)
-	s.Store.(*files).SegmentBytes = 1 << 20
-	s.disk.Before = func(operation, _ string) simdisk.Fault {
-		if operation == "sync" {
-			return simdisk.Refused
-		}
-		return simdisk.None
-	}
-	if _, err := s.Reclaim(); err == nil {
-		t.Fatal("no mark was written")
-	}
-	s.kill()
-	s.disk.Before = nil
-	s.start()
-	s.commit(nil)
-	s.kill()
-	s.disk = s.disk.PowerCut(nil)
-	s.start()
 }
 
 // G-1: a payload that looks like a journal of another store is never taken for

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,8 +34,7 @@ func Defaults(log *slog.Logger) Options {
 }
 
 // Records are refused with less free than this, so that deleting and reclaiming
-// can go on. Those need room for a commit and a checkpoint. Room for a manifest
-// of twice the last one's size is added.
+// can go on. Those need room for a journal, a checkpoint and a manifest.
 const (
 	reserveBytes = 32 << 20
 	reserveFiles = 16
@@ -51,22 +52,26 @@ type files struct {
 	// may have failed, and then what was read of it is only in the kernel's cache.
 	unsure atomic.Pointer[segment]
 
-	manifestSize atomic.Int64 // when it was last written
-
 	mu       sync.Mutex // held for each commit; guards the fields below, and the segments
 	sealed   []*segment // in order of position, and none empty; only Reclaim removes any
 	journal  *segment   // takes the next commit, or nil
 	meta     map[string][]byte
-	damage   []Damage // for the manifest; see there
+	damage   []Damage // met, and yet to be reported; see manifest
 	lost     []uint64 // records that a rewrite found damaged, until Reclaim names them
 	nextID   uint64
 	stale    bool      // the manifest must be written before the next commit
 	newNames bool      // the folder must be synced before a manifest lists them
 	unlisted []string  // to remove once the manifest is written
 	litter   []string  // to remove now
-	lastUsed time.Time // of the last commit, or zero if an empty one has followed it
+	lastUsed time.Time // of the last commit, or zero if the manifest has it
 	entries  []byte    // for the journal's catalog
 	buffer   []byte
+
+	saved struct { // the manifest that was last written
+		at    time.Time
+		size  int
+		bulky bool // It is large, and has spare values.
+	}
 }
 
 // Room implements [Store].
@@ -74,12 +79,11 @@ func (s *files) Room() error {
 	if err := s.folder.Check(); err != nil {
 		return err
 	}
-	needed := reserveBytes + 2*s.manifestSize.Load()
 	switch bytes, files, err := s.folder.Free(); {
 	case err != nil:
 		return err
-	case bytes < needed:
-		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, bytes>>20, needed>>20)
+	case bytes < reserveBytes:
+		return fmt.Errorf("%w: %d MiB are free, and %d MiB are needed", ErrNoSpace, bytes>>20, reserveBytes>>20)
 	case files < reserveFiles:
 		return fmt.Errorf("%w: %d inodes are free, and %d are needed", ErrNoSpace, files, reserveFiles)
 	}
@@ -179,7 +183,7 @@ func (s *files) finishJournal() {
 // seal ends the journal.
 func (s *files) seal() {
 	g := s.journal
-	s.journal, s.stale, s.lastUsed, s.entries = nil, true, time.Time{}, s.entries[:0]
+	s.journal, s.stale, s.entries = nil, true, s.entries[:0]
 	g.Open, g.sealedAt = false, time.Now()
 	if len(g.slots) == 0 {
 		s.unlisted = append(s.unlisted, g.name())
@@ -250,16 +254,40 @@ func (s *files) save() error {
 		m.Segments = append(m.Segments, g.listing)
 	}
 	data, err := m.encode()
+	bulky := len(data) > s.SegmentBytes && hasSpare(s.meta)
+	if bulky && !s.fits(len(data)) {
+		s.Log.Warn("the disk is nearly full, so a restart would now forget the places that are kept for expired records; no record is lost")
+		maps.DeleteFunc(s.meta, func(name string, _ []byte) bool { return isSpare(name) })
+		data, err = m.encode()
+		bulky = false
+	}
+	if err == nil {
+		err = disk.Replace(s.folder, manifestFile, data)
+	}
 	if err != nil {
 		return err
 	}
-	s.manifestSize.Store(int64(len(data)))
-	if err := disk.Replace(s.folder, manifestFile, data); err != nil {
-		return err
-	}
+	s.saved.at, s.saved.size, s.saved.bulky, s.lastUsed = time.Now(), len(data), bulky, time.Time{}
 	s.stale, s.litter, s.unlisted = false, append(s.litter, s.unlisted...), nil
 	_ = s.removeLitter() // Reclaim tries again, and reports it.
 	return nil
+}
+
+// fits reports whether so many bytes can be written and leave the reserve free.
+func (s *files) fits(size int) bool {
+	free, _, err := s.folder.Free()
+	return err != nil || free-int64(size) >= reserveBytes
+}
+
+func isSpare(name string) bool { return strings.HasPrefix(name, SparePrefix) }
+
+func hasSpare(meta map[string][]byte) bool {
+	for name := range meta {
+		if isSpare(name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *files) removeLitter() (failure error) {

@@ -106,22 +106,13 @@ func (m *mark) replay(l *listing, data []byte) replay {
 	if n := len(commits); n > 0 {
 		last := commits[n-1]
 		end = last.end
-		switch {
-		case last.torn(data, sound):
+		if last.torn(data, sound) {
 			commits, end = commits[:n-1], last.start
-		case len(data) > end: // A later write shows that it was synced.
-		case last.empty():
-			l.Size, l.Open = last.start, false // It may not be on disk, and is not needed.
-			return r.apply(l, commits)
-		default:
-			r.unsure = true
+		} else {
+			r.unsure = len(data) == end // A later write would show that it was synced.
 		}
 	}
 	l.Size, l.Open, r.torn = end, false, max(len(data)-end, 0)
-	return r.apply(l, commits)
-}
-
-func (r replay) apply(l *listing, commits []commit) replay {
 	for _, c := range commits {
 		for ; l.Count < c.count; l.Count++ {
 			l.Live.set(uint32(l.Count))
@@ -132,10 +123,6 @@ func (r replay) apply(l *listing, commits []commit) replay {
 		maps.Copy(r.meta, c.meta)
 	}
 	return r
-}
-
-func (c commit) empty() bool {
-	return len(c.meta)+len(c.deletes) == 0 && c.end-c.start < recordOverhead
 }
 
 // torn tells whether the last commit was cut off, and so was never acknowledged,

@@ -34,7 +34,8 @@ func (s *files) load(each func(Header)) (Contents, error) {
 			return Contents{}, err
 		}
 	}
-	damage := m.Damage
+	damage := slices.Concat(s.damage, m.Damage)
+	s.damage = nil
 	for l := range s.loadAll(m.Segments, since.deleted) {
 		if l.err != nil || err != nil || len(l.slots) == 0 {
 			if l.file != nil {

@@ -21,6 +21,10 @@ const (
 	formatVersion = 2
 	formatFile    = "FORMAT"
 	formatPrefix  = "signeddir store "
+
+	// formatText ends in a blank line, so that one wrong byte cannot make it the
+	// text of another format. A later one must differ from it in more than a byte.
+	formatText = formatPrefix + "2\n\n"
 )
 
 // Open opens the store in dir. It creates one if there is none, and converts one
@@ -42,7 +46,7 @@ func open(dir string, o Options) (Store, error) {
 	if err := disk.Make(dir); err != nil {
 		return nil, err
 	}
-	if _, err := parseFormat(os.ReadFile(filepath.Join(dir, formatFile))); err != nil { // before there is a LOCK
+	if _, _, err := parseFormat(os.ReadFile(filepath.Join(dir, formatFile))); err != nil { // before there is a LOCK
 		return nil, err
 	}
 	folder, err := disk.Claim(dir)
@@ -72,19 +76,23 @@ func OpenFolder(folder disk.Folder, old string, o Options) (Store, error) {
 
 // openFolder also reports whether it converted old, and met no damage there.
 func openFolder(folder disk.Folder, old string, o Options) (s Store, copied bool, err error) {
-	version, err := parseFormat(disk.ReadFile(folder, formatFile))
+	version, damage, err := parseFormat(disk.ReadFile(folder, formatFile))
 	switch {
 	case err != nil:
 	case version == 0:
 		err = create(folder, old, o)
 	case version == 1:
 		copied, err = convert(folder, old, o)
+	case damage != nil:
+		_ = writeFormat(folder) // If not now, then at the next start.
 	}
 	if err != nil {
 		_ = folder.Close()
 		return nil, false, err
 	}
-	return newFiles(folder, o), copied, nil
+	opened := newFiles(folder, o)
+	opened.damage = damage
+	return opened, copied, nil
 }
 
 func newFiles(folder disk.Folder, o Options) *files {
@@ -94,7 +102,7 @@ func newFiles(folder disk.Folder, o Options) *files {
 // Inspect opens the store in dir, of any released format, without changing
 // anything. Its Load reads every byte. If there is none, the error is [fs.ErrNotExist].
 func Inspect(dir string, log *slog.Logger) (Reader, error) {
-	version, err := parseFormat(os.ReadFile(filepath.Join(dir, formatFile)))
+	version, damage, err := parseFormat(os.ReadFile(filepath.Join(dir, formatFile)))
 	if err != nil {
 		return nil, advise(err)
 	} else if version == 0 {
@@ -107,7 +115,7 @@ func Inspect(dir string, log *slog.Logger) (Reader, error) {
 		return &format1{dir: filepath.Join(dir, format1Folder), lock: folder}, nil
 	}
 	s := newFiles(folder, Defaults(log))
-	s.Thorough = true
+	s.Thorough, s.damage = true, damage
 	return s, nil
 }
 
@@ -116,25 +124,37 @@ type noStore struct{}
 func (noStore) Error() string     { return "it is not a relay's, since it has no file " + formatFile }
 func (noStore) Is(err error) bool { return err == fs.ErrNotExist }
 
-// parseFormat takes the outcome of reading FORMAT. It returns 0 if there is none.
-func parseFormat(text []byte, err error) (version int, _ error) {
+// parseFormat takes the outcome of reading FORMAT. The version is 0 if there is none.
+func parseFormat(text []byte, err error) (version int, _ []Damage, _ error) {
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
+		return 0, nil, nil
 	} else if err != nil {
-		return 0, err
+		return 0, nil, err
+	}
+	if oneByteOff(string(text), formatText) {
+		return formatVersion, []Damage{{File: formatFile, What: "one of its bytes is wrong"}}, nil
 	}
 	number, ok := strings.CutPrefix(strings.TrimSpace(string(text)), formatPrefix)
 	switch version, err = strconv.Atoi(number); {
 	case !ok || err != nil || version < 1:
-		return 0, fmt.Errorf("%w: its file %s is not signeddir's", ErrFormat, formatFile)
+		return 0, nil, fmt.Errorf("%w: its file %s is not signeddir's", ErrFormat, formatFile)
 	case version > formatVersion:
-		return 0, fmt.Errorf("%w: a newer signeddir wrote format %d, and this one reads up to %d", ErrFormat, version, formatVersion)
+		return 0, nil, fmt.Errorf("%w: a newer signeddir wrote format %d, and this one reads up to %d", ErrFormat, version, formatVersion)
 	}
-	return version, nil
+	return version, nil, nil
+}
+
+func oneByteOff(a, b string) bool {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return a[i+1:] == b[i+1:]
+		}
+	}
+	return false
 }
 
 func writeFormat(folder disk.Folder) error {
-	return disk.Replace(folder, formatFile, fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion))
+	return disk.Replace(folder, formatFile, []byte(formatText))
 }
 
 // create makes an empty store, unless the folder has files that it would take

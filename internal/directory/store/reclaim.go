@@ -31,6 +31,7 @@ func (s *files) step() (worked bool, err error) {
 
 	s.mu.Lock()
 	var run []*segment
+	s.stale = s.stale || short && s.saved.bulky // The next leaves out the spare values.
 	err = s.tendJournal()
 	if err == nil {
 		worked, err = s.dropDead()
@@ -50,18 +51,30 @@ func (s *files) step() (worked bool, err error) {
 	return err == nil, err
 }
 
-// tendJournal seals the journal if it has to be rewritten. Once it is quiet, it
-// appends an empty commit, which shows a later start that the last was finished.
+// tendJournal seals the journal if it has to be rewritten, and has the manifest
+// take in its commits. Until then the journal is their only account: if its end
+// were lost after a crash, that would pass for an unfinished write, and what they
+// deleted would be back. A manifest waits the longer, the larger it is, and while
+// commits keep coming.
 func (s *files) tendJournal() error {
 	g := s.journal
-	quiet := !s.lastUsed.IsZero() && time.Since(s.lastUsed) >= s.Settle/10
+	if g == nil {
+		return s.save()
+	}
+	ahead, pause := !s.lastUsed.IsZero(), s.Settle/10
+	quiet := time.Since(s.lastUsed) >= pause
+	wait := pause * time.Duration(1+s.saved.size/(32<<10))
+	if !quiet {
+		wait = max(wait, s.Settle)
+	}
 	switch {
-	case g == nil:
 	case g.urgent > 0, quiet && g.garbage() > max(g.liveBytes, s.SegmentBytes/4):
 		s.finishJournal()
-	case quiet:
-		s.lastUsed = time.Time{}
-		return s.append(Batch{})
+	case ahead && !s.stale && time.Since(s.saved.at) >= wait:
+		s.stale = true
+		err := s.save()
+		s.stale = false // Either manifest will do for the next commit.
+		return err
 	}
 	return s.save()
 }

@@ -238,21 +238,86 @@ func TestUnreadableSegment(t *testing.T) {
 	s.start()
 }
 
-// tight is a folder with 40 MiB free.
-type tight struct{ disk.Folder }
+// A volume gives a folder a size, of which others take a part.
+type volume struct {
+	disk.Folder
+	size, others int64
+}
 
-func (tight) Free() (bytes, files int64, err error) { return 40 << 20, 1000, nil }
+func (v *volume) Free() (bytes, files int64, err error) {
+	names, err := v.List()
+	bytes = v.size - v.others
+	for _, name := range names {
+		f, _ := v.Open(name)
+		size, _ := f.Size()
+		bytes -= size
+		_ = f.Close()
+	}
+	return bytes, 1000, err
+}
 
-// PUB-16: records stop while the manifest can still be written.
-func TestReserveCoversTheManifest(t *testing.T) {
+func (v *volume) Create(name string) (disk.File, error) {
+	f, err := v.Folder.Create(name)
+	return fileOfVolume{f, v}, err
+}
+
+type fileOfVolume struct {
+	disk.File
+	volume *volume
+}
+
+func (f fileOfVolume) Append(data []byte) error {
+	if free, _, _ := f.volume.Free(); free < int64(len(data)) {
+		return errors.Join(f.File.Append(data[:max(free, 0)]), ErrNoSpace)
+	}
+	return f.File.Append(data)
+}
+
+// PUB-16: a burst of expiries leaves a spare value for each record. However many
+// they are, they neither stop the commits nor keep the room that records need.
+func TestSpareValuesYield(t *testing.T) {
+	const mib = 1 << 20
+	for name, c := range map[string]struct {
+		size, others int64
+		values       int // of half a MiB, which the manifest has twice
+		kept         bool
+	}{
+		"with room to spare":           {size: 64 * mib, values: 10, kept: true},
+		"more than the disk holds":     {size: 44 * mib, values: 50},
+		"and then the disk fills":      {size: 64 * mib, others: 27 * mib, values: 10},
+		"a few, on a disk that filled": {size: 64 * mib, others: 30 * mib, values: 1, kept: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSubject(t)
+			store := s.Store.(*files)
+			v := &volume{Folder: store.folder, size: c.size}
+			store.folder, store.SegmentBytes = v, Defaults(nil).SegmentBytes
+			s.commit([]Put{s.next(1, 0)})
+			for i := range c.values {
+				check(t, s.Commit(Batch{Meta: map[string][]byte{fmt.Sprint(SparePrefix, i): make([]byte, mib/2)}}))
+			}
+			s.reclaim()
+			v.others = c.others
+			s.reclaim()
+			check(t, s.Room())
+			s.kill()
+			_, found, contents := openAll(t, s.disk)
+			if kept := contents.Meta[SparePrefix+"0"] != nil; kept != c.kept || len(found) != 1 || contents.Meta["head"] == nil {
+				t.Errorf("a start finds %d records and %d named values", len(found), len(contents.Meta))
+			}
+		})
+	}
+}
+
+// PUB-16: a manifest that did not fit leaves the room that there was.
+func TestManifestThatDoesNotFit(t *testing.T) {
 	s := newSubject(t)
-	s.Store.(*files).folder = tight{s.Store.(*files).folder}
-	check(t, s.Commit(Batch{}))
-	check(t, s.Room())
-	check(t, s.Commit(Batch{Meta: map[string][]byte{"long": make([]byte, 3<<20)}}))
-	check(t, s.Commit(Batch{}))
-	if err := s.Room(); !errors.Is(err, ErrNoSpace) {
-		t.Errorf("with a manifest of 6 MiB: %v", err)
+	v := &volume{Folder: s.Store.(*files).folder, size: 10_000}
+	s.Store.(*files).folder = v
+	before, _, _ := v.Free()
+	err := s.Commit(Batch{})
+	if after, _, _ := v.Free(); !errors.Is(err, ErrNoSpace) || after != before {
+		t.Errorf("%d bytes were free, and %d are after: %v", before, after, err)
 	}
 }
 

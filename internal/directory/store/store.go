@@ -56,6 +56,11 @@ type Batch struct {
 	Scrub []wire.PublicKey
 }
 
+// SparePrefix starts the names of values of which there may be one for each
+// record. If they are many and the disk is nearly full, a store may forget them
+// all, so that they never keep it from deleting or from taking records.
+const SparePrefix = "grace/"
+
 // The bounds of a Batch. Its last Put may take the payloads past MaxBatchBytes.
 const (
 	MaxPuts       = 256
