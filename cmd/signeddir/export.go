@@ -10,12 +10,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/cli/command"
+	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/cli/display"
 	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/wire"
@@ -37,7 +40,9 @@ func exportCommand() *cobra.Command {
 as JSON Lines that "import" can load. Signatures are checked, and ages are not.
 
 The exit status is 1 if there is no record, or if any could not be read. FILE is
-replaced only by a whole export, so a failure leaves the last backup as it was.`,
+replaced only by a whole export, so a failure leaves the last backup as it was.
+It is also kept if it has at least twice as many live records as the export, as
+after a relay has lost its folder. If that loss is meant, move FILE away.`,
 		Example: `  signeddir export --relay https://relay.example --output backup.jsonl
   signeddir export --data /var/lib/signeddir | gzip > backup.jsonl.gz`,
 		Args:              command.Arguments(),
@@ -60,6 +65,7 @@ func (f exportFlags) export(ctx context.Context) error {
 	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 	source, read := f.data, f.readFolder
+	settings := func() (wire.Settings, error) { return impl.LastSettings(f.data) }
 	if f.data == "" {
 		if len(f.relays) > 1 {
 			return command.Usage(errors.New("export takes one --relay"))
@@ -70,6 +76,10 @@ func (f exportFlags) export(ctx context.Context) error {
 		}
 		defer c.Close()
 		source, read = c.URL(), c.Export
+		settings = func() (wire.Settings, error) {
+			status, err := c.Status(ctx)
+			return status.Settings, err
+		}
 	}
 
 	var count int64
@@ -95,7 +105,17 @@ func (f exportFlags) export(ctx context.Context) error {
 	if f.output == "-" {
 		return write(os.Stdout)
 	}
-	if err := replaceFile(f.output, write); err != nil {
+	err := replaceFile(f.output, func(w io.Writer) error {
+		if err := write(w); err != nil {
+			return err
+		}
+		if live := outnumbering(f.output, count, settings); live > 0 {
+			return fmt.Errorf("%s has only %s, and the last backup has %d that are still live; restore it, or move it away if that loss is meant",
+				source, display.Count(count, "record"), live)
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	fmt.Printf("exported %s to %s\n", display.Count(count, "record"), f.output)
@@ -108,6 +128,51 @@ func (f exportFlags) readFolder(ctx context.Context, each func([]wire.Record) er
 		return fmt.Errorf("data folder %s is damaged, so the export may not be whole; without --output, its sound records are written all the same", f.data)
 	}
 	return err
+}
+
+// outnumbering returns how many records of a backup are still live, if that is at
+// least twice the count, and otherwise 0. A relay does not shrink so by itself,
+// since a live record leaves it only for another.
+func outnumbering(backup string, count int64, settings func() (wire.Settings, error)) (live int64) {
+	times := timestampsIn(backup)
+	if int64(len(times)) < 2*count {
+		return 0
+	}
+	ttl := int64(wire.MaxInteger)
+	if s, err := settings(); err == nil {
+		// A relay that has lost its folder may have lost its config too, and the
+		// backup's records were all held at once.
+		ttl = max(s.TTLSeconds, slices.Max(times)-slices.Min(times))
+	}
+	now := time.Now().Unix()
+	for _, t := range times {
+		if now <= t+ttl {
+			live++
+		}
+	}
+	if live < 2*count {
+		return 0
+	}
+	return live
+}
+
+// timestampsIn returns those of the records that can be read from a regular file.
+func timestampsIn(name string) (times []int64) {
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	f, err := os.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	records := config.NewRecordReader(f)
+	for l, err := records.Next(); err == nil; l, err = records.Next() {
+		if l.Err == nil {
+			times = append(times, l.Record.Timestamp)
+		}
+	}
+	return times
 }
 
 // replaceFile gives a file what write produces, if that succeeds. Otherwise, and
