@@ -167,8 +167,7 @@ func TestStartThatWouldDelete(t *testing.T) {
 			"which deletes 1 of 4; maxTotalEntries was 10000 and is now 1, which deletes 2 of 4", 1},
 		"a cap that is enough":    {0, func(s *wire.Settings) { s.MaxTotalEntries = 4 }, "", 4},
 		"a TTL that is enough":    {0, func(s *wire.Settings) { s.TTLSeconds = 3 * day }, "", 4},
-		"the cap, a year on":      {year, func(s *wire.Settings) { s.MaxTotalEntries = 1 }, "maxTotalEntries was 10000 and is now 1, which deletes 3 of 4", 1},
-		"the TTL, a year on":      {year, func(s *wire.Settings) { s.TTLSeconds = day }, "ttlSeconds was 604800 and is now 86400, which deletes 3 of 4", 1},
+		"the cap, a year on":      {year, func(s *wire.Settings) { s.MaxTotalEntries = 1 }, "", 1},
 		"a lower limit on length": {0, func(s *wire.Settings) { s.MaxEntryBytes = 1 }, "", 4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -193,6 +192,32 @@ func TestStartThatWouldDelete(t *testing.T) {
 				h.wrong.Store(0)
 				h.holds("in the end", c.left, c.left)
 			})
+		})
+	}
+}
+
+// RUN-4, TIME-4: records that expired during a stop do not hold up a start with a
+// lower TTL. If the clock was wrong too, there is an hour to put both right.
+func TestLowerTTLAfterALongStop(t *testing.T) {
+	roomy := settings()
+	roomy.TTLSeconds = 7 * day
+	records := []wire.Record{record(1, now-3*day, 1), record(2, now, 1)}
+	for _, slip := range []bool{true, false} {
+		onHost(t, roomy, records, func(t *testing.T, h *host) {
+			h.wrong.Store(year)
+			check(t, h.restart(settings()))
+			check(t, h.restart(settings()))
+			h.logged("stay on disk for now")
+			time.Sleep(59 * time.Minute)
+			if slip {
+				h.wrong.Store(0)
+				time.Sleep(10 * time.Second)
+				check(t, h.restart(roomy))
+				h.holds("put right", 2, 2)
+			} else {
+				time.Sleep(2 * time.Minute)
+				h.holds("after an hour", 0, 0)
+			}
 		})
 	}
 }

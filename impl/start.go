@@ -73,8 +73,13 @@ func (d *Directory) start() error {
 	if !known {
 		p.horizon = now
 	}
-	d.horizon.resume(p.horizon, now)
 	last := meta[wire.Settings](contents, metaSettings)
+	// RUN-4 does not count records that expired during the stop. The clock may be
+	// wrong, so until it is believed, they are kept by the TTL that they had.
+	if e := d.index.oldest(); e != nil && now > e.Timestamp+last.TTLSeconds {
+		p.horizon -= max(last.TTLSeconds-d.rules.TTLSeconds, 0)
+	}
+	d.horizon.resume(p.horizon, now)
 	if len(contents.Damage) > 0 || last != d.rules.Settings {
 		d.clock.rewind() // REP-8
 	}

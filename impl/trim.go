@@ -16,15 +16,13 @@ import (
 var ErrWouldDelete = errors.New("the new settings would delete live records")
 
 // planTrim is RUN-3. It returns what a start must delete, in order, in a batch
-// that may be too big to commit. doubted has the cap that takes each record which
-// has expired by the clock, but not yet by the horizon.
-func (d *Directory) planTrim() (b *batch, doubted map[*entry]cause) {
-	b, doubted = d.newBatch(), map[*entry]cause{}
+// that may be too big to commit.
+func (d *Directory) planTrim() *batch {
+	b := d.newBatch()
 	// Expired records are the first to make room, whatever the horizon.
 	shed := func(oldest, newest *entry, why cause) {
 		if d.rules.expired(b.now, oldest.Timestamp) {
 			b.drop(oldest, expiry)
-			doubted[oldest] = why
 		} else {
 			b.drop(d.rules.excess(b.now, oldest, newest), why)
 		}
@@ -43,25 +41,21 @@ func (d *Directory) planTrim() (b *batch, doubted map[*entry]cause) {
 	for int64(b.len()) > d.rules.MaxTotalEntries {
 		shed(b.oldest(), b.newest(), capacity)
 	}
-	return b, doubted
+	return b
 }
 
 // losses is RUN-4. For each setting that is lower than it last was, it says how
 // many live records that costs, if any. It adds to the plan those that a lower
-// TTL makes expire. The clock may be wrong too, so a record counts if it is live
-// by the clock or by the horizon.
-func (d *Directory) losses(plan *batch, doubted map[*entry]cause, last wire.Settings, lists summary) (texts []string) {
+// TTL makes expire.
+func (d *Directory) losses(plan *batch, last wire.Settings, lists summary) (texts []string) {
 	before := rules{last}
 	shortened := func(e *entry) bool {
-		at := func(time int64) bool { return d.rules.expired(time, e.Timestamp) && !before.expired(time, e.Timestamp) }
-		return at(plan.now) || at(plan.horizon)
+		return d.rules.expired(plan.now, e.Timestamp) && !before.expired(plan.now, e.Timestamp)
 	}
 	var lost [damage]int
 	for _, r := range plan.removed {
 		if r.why != expiry || shortened(r.entry) {
 			lost[r.why]++
-		} else if why, ok := doubted[r.entry]; ok {
-			lost[why]++
 		}
 	}
 	if d.rules.TTLSeconds < last.TTLSeconds {
@@ -95,8 +89,8 @@ func (d *Directory) losses(plan *batch, doubted map[*entry]cause, last wire.Sett
 // trim brings the directory within its settings, unless that would lose what
 // the operator has not agreed to lose.
 func (d *Directory) trim(last wire.Settings, lists summary) error {
-	plan, doubted := d.planTrim()
-	losses := strings.Join(d.losses(plan, doubted, last, lists), "; ")
+	plan := d.planTrim()
+	losses := strings.Join(d.losses(plan, last, lists), "; ")
 	if losses != "" && !d.options.AllowDeletion {
 		return fmt.Errorf("%w: %s", ErrWouldDelete, losses)
 	}
