@@ -23,6 +23,8 @@ type ConformOptions struct {
 	Timeout time.Duration // for each answer; if zero, 10 seconds, or 30 with Serve
 	JUnit   string        // a file for the report as JUnit XML, if not empty
 
+	TimeLimit time.Duration // for the whole run, with Serve; if zero, 3 minutes
+
 	// These go with Exec and Serve.
 	Only      *regexp.Regexp // if not nil, selects cases by name or by rule
 	Seed      uint64         // of the random sequences
@@ -33,8 +35,12 @@ type ConformOptions struct {
 	Save      string   // the file for a sequence that fails, once it is shrunk
 }
 
+// ErrIncomplete means that nothing failed, but that some checks of a whole relay
+// did not finish. The report says which. Try again with a longer TimeLimit.
+var ErrIncomplete = errors.New("some checks did not finish")
+
 // Conform tests an implementation against SPEC.md and writes the report to out.
-// An error means that the test could not be run, or its report not written.
+// An error means that the test could not be run to its end, or its report not written.
 func Conform(ctx context.Context, o ConformOptions, out io.Writer) (passed bool, err error) {
 	const timeout = 10 * time.Second
 	var report *conform.Report
@@ -42,7 +48,10 @@ func Conform(ctx context.Context, o ConformOptions, out io.Writer) (passed bool,
 	case o.URL != "":
 		report, err = blackbox.Probe(ctx, o.URL, cmp.Or(o.Timeout, timeout))
 	case o.Serve != "": // Many relays share the machine.
-		report, err = blackbox.Serve(ctx, blackbox.Plan{Command: o.Serve, Timeout: cmp.Or(o.Timeout, 3*timeout), Only: o.Only, Seed: o.Seed, Sequences: o.Sequences})
+		report, err = blackbox.Serve(ctx, blackbox.Plan{
+			Command: o.Serve, Timeout: cmp.Or(o.Timeout, 3*timeout), TimeLimit: cmp.Or(o.TimeLimit, 3*time.Minute),
+			Only: o.Only, Seed: o.Seed, Sequences: o.Sequences,
+		})
 	default:
 		o.Timeout = cmp.Or(o.Timeout, timeout)
 		report, err = conformExec(ctx, o)
@@ -58,7 +67,13 @@ func Conform(ctx context.Context, o ConformOptions, out io.Writer) (passed bool,
 		}
 		err = errors.Join(err, report.WriteJUnit(f), f.Close())
 	}
-	return len(report.FailedRules()) == 0, err
+	if err != nil || len(report.FailedRules()) > 0 {
+		return false, err
+	}
+	if report.Unfinished() > 0 {
+		return false, ErrIncomplete
+	}
+	return true, nil
 }
 
 func conformExec(ctx context.Context, o ConformOptions) (_ *conform.Report, err error) {

@@ -69,7 +69,7 @@ func TestConformURL(t *testing.T) {
 		want     []string
 	}{
 		{name: "the defaults", settings: rig.Enabled(), want: []string{
-			"pass  PUB-5 ", "pass  PUB-11 ", "pass  HTTP-3 ", "pass  LIM-1 ", "pass  SUB-4 ", "skip  PUB-8 ", "allows 5 publishes a minute",
+			"pass  PUB-5 ", "pass  PUB-11 ", "pass  HTTP-3 ", "part  LIM-1 ", "pass  SUB-4 ", "skip  PUB-8 ", "allows 5 publishes a minute",
 			"n/a   REP-6    not reachable in this mode", "Test records written: 2", "Attempts used: 5.", "0 failed, 1 skipped, 0 not run",
 		}},
 		{name: "no rate limit", settings: rig.Unlimited(), want: []string{"pass  PUB-8 ", "skip  PUB-5 ", "Test records written: 4"}},

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +38,13 @@ the vectors and then random sequences, on a clock that the runner sets.
 With --serve, the shell starts COMMAND, a whole relay as in Annex C, many times
 over. It finds its config file, data folder and address in SIGNEDDIR_CONFIG,
 SIGNEDDIR_DATA and SIGNEDDIR_LISTEN. The runner uses every route, kills the
-relay, restores its folder and plays its peer. That takes 3 minutes at most.
+relay, restores its folder and plays its peer. That ends within --time-limit.
 
 With --url, a running relay is checked as far as is possible without harm to it;
 this publishes a few test records.
 
-The exit status is 0 if nothing failed, 1 on any failure, and 2 on wrong usage.`,
+The exit status is 0 on a pass, 1 on any failure, and 2 on wrong usage. It is 3
+if nothing failed, but --serve could not finish its checks.`,
 		Example: `  signeddir-conform --exec 'node vectors/js/adapter.mjs'
   signeddir-conform --serve 'node vectors/js/server.mjs' --junit report.xml
   signeddir-conform --serve ./my-relay --only 'REP-.*'
@@ -56,6 +58,10 @@ The exit status is 0 if nothing failed, 1 on any failure, and 2 on wrong usage.`
 				return errors.New("give one of --exec, --serve and --url")
 			case given("timeout") && o.Timeout <= 0:
 				return errors.New("--timeout must be above zero")
+			case o.TimeLimit <= 0:
+				return errors.New("--time-limit must be above zero")
+			case given("time-limit") && o.Serve == "":
+				return errors.New("--time-limit goes with --serve")
 			case o.Sequences < 0:
 				return errors.New("--sequences must not be negative")
 			case only != "":
@@ -78,6 +84,7 @@ The exit status is 0 if nothing failed, 1 on any failure, and 2 on wrong usage.`
 	f.StringVar(&o.Serve, "serve", "", "start relays with this shell `COMMAND`")
 	f.StringVar(&o.URL, "url", "", "check the running relay at this base `URL`")
 	f.DurationVar(&o.Timeout, "timeout", 0, "wait this `DURATION` for each answer (default 10s, or 30s with --serve)")
+	f.DurationVar(&o.TimeLimit, "time-limit", 3*time.Minute, "with --serve, end the run within this `DURATION`")
 	f.StringVar(&o.JUnit, "junit", "", "also write the report to this `FILE`, as JUnit XML")
 	f.StringVar(&only, "only", "", "run the cases whose name, or one of whose rules, matches this `REGEXP`")
 	f.Uint64Var(&o.Seed, "seed", 1, "seed of the random sequences")
@@ -105,12 +112,15 @@ func conform(ctx context.Context, o harness.ConformOptions) error {
 	case o.URL != "":
 		fmt.Fprintln(os.Stderr, "This publishes a few test records to the relay, which serves them until they expire.")
 	case o.Serve != "" && o.Only == nil:
-		fmt.Fprintln(os.Stderr, "This takes one to three minutes, most of it spent waiting on the real clock.")
+		fmt.Fprintln(os.Stderr, "This takes more than a minute, most of it spent waiting on the real clock.")
 	}
 	ctx, stop := command.UntilSignal(ctx)
 	defer stop()
 	passed, err := harness.Conform(ctx, o, os.Stdout)
-	if err == nil && !passed {
+	switch {
+	case errors.Is(err, harness.ErrIncomplete):
+		return command.ErrUndecided
+	case err == nil && !passed:
 		return command.ErrReported
 	}
 	return err

@@ -30,8 +30,11 @@ func quoted(path ...string) string { return "'" + filepath.Join(path...) + "'" }
 func run(t *testing.T, o harness.ConformOptions) (report string) {
 	t.Helper()
 	var out strings.Builder
+	o.TimeLimit = 15 * time.Minute
 	passed, err := harness.Conform(t.Context(), o, &out)
-	must(t, err)
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, &out)
+	}
 	if passed != strings.Contains(out.String(), "\nPASS") {
 		t.Errorf("passed is %v, with this report:\n%s", passed, &out)
 	}
@@ -89,7 +92,7 @@ func testOwnRelay(t *testing.T) {
 		}
 	}
 	report := run(t, harness.ConformOptions{Serve: "exec " + quoted(build(t, "signeddir")) + "/" + command, Seed: 1, Sequences: serveSequences})
-	wantParts(t, report, "pass  FEED-4 ", "pass  POL-8 ", "pass  FIL-3 ", "part  PUB-15 ", "n/a   RATE-5 ", " 0 failed, ", "\nPASS")
+	wantParts(t, report, "pass  FEED-4 ", "part  POL-8 ", "pass  FIL-3 ", "part  PUB-15 ", "n/a   RATE-5 ", " 0 failed, ", "\nPASS")
 	if strings.Contains(report, "Left out") {
 		t.Errorf("a feature is not declared:\n%s", report)
 	}
@@ -126,6 +129,35 @@ func TestCommandsThatAreNoRelay(t *testing.T) {
 		}
 		wantParts(t, run(t, harness.ConformOptions{Serve: command, Timeout: timeout}), want, "Cases: 0 passed, 1 failed", "\nFAIL: Annex C\n")
 	}
+}
+
+// The quota's minute cannot pass within the limit, on any machine.
+func TestARunThatIsCutShortIsNoPass(t *testing.T) {
+	t.Parallel()
+	dir, runner := wrongRelay{}.install(t), filepath.Join(build(t, "signeddir-conform"), "signeddir-conform")
+	cmd := exec.CommandContext(t.Context(), runner, "--serve", "exec node server.mjs", "--only", "counts for 60 seconds", "--time-limit", "3s", "--junit", "report.xml")
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != 3 || strings.Contains(string(out), "PASS") || strings.Contains(string(out), "pass  RATE-1") {
+		t.Errorf("the run ended with %v, want exit status 3 and no pass", err)
+	}
+	wantParts(t, string(out), "the run's time was up", "\nINCOMPLETE: nothing failed, but 1 of the cases did not finish.")
+	junit, err := os.ReadFile(filepath.Join(dir, "report.xml"))
+	must(t, err)
+	wantParts(t, string(junit), `errors="1"`, "<error message=")
+}
+
+// This relay is busy the first time that it is sent a list, in any of its starts.
+func TestAnUnfinishedCheckIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	dir := wrongRelay{edits: edit(
+		"connection.mjs", "export const MAX_MESSAGE_BYTES", "import * as fs from 'node:fs';\nexport const MAX_MESSAGE_BYTES",
+		"connection.mjs", "      case 'list':\n", "      case 'list':\n        if (fs.mkdirSync('was-busy', { recursive: true })) return { type: 'result', status: 'unavailable', message: '' };\n",
+	)}.install(t)
+	report := run(t, harness.ConformOptions{Serve: "cd " + quoted(dir) + " && exec node server.mjs", Only: regexp.MustCompile("answered in order")})
+	wantParts(t, report, "pass  WS-4 ", " 0 skipped, ", "\nPASS\n")
+	_, err := os.Stat(filepath.Join(dir, "was-busy"))
+	must(t, err)
 }
 
 func TestAFailureIsCutToItsCause(t *testing.T) {

@@ -20,6 +20,10 @@ var wrongRelays = []wrongRelay{
 	{"lets Buffer.from read hex", "REC-1", "malformed bodies", edit("json.mjs", "text.length !== 2 * length || !/^[0-9a-f]*$/i.test(text)", "Buffer.from(text, 'hex').length !== length")},
 	{"lets Number read parameters", "HTTP-1", "malformed parameters", edit("http.mjs", "!/^[0-9]+$/.test(text) || ", "")},
 	{"lets bytes follow a message", "ENC-3", "malformed messages", edit("cbor.mjs", "if (offset !== data.length)", "if (false)")},
+	{"calls what it cannot read unavailable", "PUB-16", "malformed messages", edit("connection.mjs", "status: 'malformed'", "status: 'unavailable'")},
+	{"writes its keys as bytes", "WS-3", "answered in order", edit("messages.mjs",
+		"Object.fromEntries(Object.entries(value).filter(([, member]) => member !== undefined))",
+		"new Map(Object.entries(value).filter(([, member]) => member !== undefined).map(([key, member]) => [Buffer.from(key), member]))")},
 	{"ignores text messages", "WS-6", "a text message", edit("websocket.mjs", "    if (waiting.push(", "    if (!isBinary) return socket.close(1003);\n    if (waiting.push(")},
 	{"looks for cbor anywhere in Accept", "HTTP-2", "Accept prefers", edit("http.mjs", "weight(accept, CBOR) > weight(accept, JSON_TYPE)", "accept.includes(CBOR)")},
 	{"ignores wildcards in Accept", "HTTP-2", "Accept prefers", edit("http.mjs", "[type, 'application/*', '*/*']", "[type]")},
@@ -61,6 +65,7 @@ var wrongRelays = []wrongRelay{
 	{"gives each feed the cursor of the end", "WS-3", "long payloads", edit("connection.mjs", "      cursor: store.cursorAt(page.position),\n", "      cursor: store.cursorAt(page.entries.length ? store.end : page.position),\n")},
 	{"has no highest limit", "LIST-2", "1,001 records", edit("connection.mjs", "Math.min(limit, MAX_LIMIT)", "limit")},
 	{"cuts a get short in silence", "GET-1", "says that there are more", edit("directory.mjs", ".reverse().map((entry) => entry.record)", ".reverse().slice(0, 50).map((entry) => entry.record)")},
+	{"says of every get that there is more", "GET-2", "an unknown author", edit("http.mjs", "{ records });", "{ records, more: true });")},
 	{"beats every 20 seconds", "SUB-4", "idle subscriptions", edit("relay.mjs", "10_000", "20_000")},
 	{"counts duplicates as rejected", "HTTP-5", "/status counts", edit("directory.mjs", " else if (result.status !== 'duplicate') {", " else {")},
 

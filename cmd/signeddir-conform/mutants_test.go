@@ -26,6 +26,7 @@ var everyRun = []string{
 	"ignores where an epoch ended", "ignores where an epoch ended, in its adapter",
 	"sends its backlog as one feed", "sends its backlog as one feed, in its adapter",
 	"writes behind its answers", "gives a tie to the peer", "parts the check from the write",
+	"says of every get that there is more", "writes its keys as bytes",
 }
 
 // sources returns the files of vectors/js with the edits made.

@@ -14,6 +14,7 @@ type junitSuite struct {
 	Name     string      `xml:"name,attr"`
 	Tests    int         `xml:"tests,attr"`
 	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
 	Skipped  int         `xml:"skipped,attr"`
 	Cases    []junitCase `xml:"testcase"`
 }
@@ -22,6 +23,7 @@ type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Name    string        `xml:"name,attr"`
 	Failure *junitMessage `xml:"failure"`
+	Error   *junitMessage `xml:"error"` // The case did not finish.
 	Skipped *junitMessage `xml:"skipped"`
 }
 
@@ -42,9 +44,12 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 		}
 		s := all.Suites[len(all.Suites)-1]
 		s.Tests, s.Cases = s.Tests+1, append(s.Cases, c)
-		if c.Failure != nil {
+		switch {
+		case c.Failure != nil:
 			s.Failures++
-		} else if c.Skipped != nil {
+		case c.Error != nil:
+			s.Errors++
+		case c.Skipped != nil:
 			s.Skipped++
 		}
 	}
@@ -63,9 +68,12 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	}
 	for _, o := range r.Outcomes {
 		c := junitCase{Class: o.Suite, Name: o.Name}
-		if o.Failure != nil {
+		switch {
+		case o.Failure != nil:
 			c.Failure = &junitMessage{strings.Join(sortRules(o.Failure.Rules), " "), strings.Join(o.explain(), "\n")}
-		} else if o.NotRun || o.Skipped != "" {
+		case o.Unfinished:
+			c.Error = &junitMessage{Message: o.Skipped}
+		case o.NotRun || o.Skipped != "":
 			c.Skipped = &junitMessage{Message: cmp.Or(o.Skipped, "the run ended before this case")}
 		}
 		add(c)

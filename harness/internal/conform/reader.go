@@ -106,7 +106,12 @@ func (r *reader) object(v any, what string) object {
 	case map[any]any:
 		members := object{}
 		for key, value := range v {
-			members[fmt.Sprint(key)] = value
+			switch key.(type) {
+			case string, uint64, int64:
+				members[fmt.Sprint(key)] = value
+			default:
+				r.fail(r.rule, "%s has a key that is neither text nor an integer", what)
+			}
 		}
 		return members
 	}
@@ -190,6 +195,15 @@ func (r *reader) records(m object) (records []wire.Record) {
 	return records
 }
 
+// mayEnd reports whether GET-2 lets the answer to a get end after these records.
+func mayEnd(records []wire.Record) bool {
+	size := 0
+	for _, r := range records {
+		size += len(r.Payload)
+	}
+	return len(records) >= 8192 || size >= 4<<20
+}
+
 func (r *reader) result(m object) wire.Result {
 	result := wire.Result{Status: wire.Status(r.text(m, "status")), Message: r.text(m, "message")}
 	_, hasTolerance := m["toleranceSeconds"]
@@ -225,6 +239,9 @@ func (r *reader) body(m object, kind wire.Type) wire.Reply {
 			if reply.More = member[bool](r, m, "more", "a boolean"); !reply.More && !r.json {
 				r.fail("ENC-1", "more is written although it has its default value")
 			}
+		}
+		if reply.More && !mayEnd(reply.Records) {
+			r.fail("GET-2", "more is true, and the answer is too short to end early")
 		}
 	case wire.TypeFeed:
 		reply.Feed = wire.Feed{Cursor: r.cursor(m, "cursor"), Behind: r.integer(m, "behind"), Now: r.integer(m, "now"), Epoch: r.cursor(m, "epoch")}

@@ -31,6 +31,7 @@ type Outcome struct {
 	Passed, Unreached []string
 	Failure           *Failure
 	Skipped           string // why the case cannot be run on this subject
+	Unfinished        bool   // it was skipped for a reason that another run may not meet
 	NotRun            bool   // because the run ended before it
 }
 
@@ -64,7 +65,6 @@ func (r *Report) AddExit(err error) {
 }
 
 // FailedRules returns the rules that failures name, in the order of SPEC.md.
-// It is empty exactly when the subject passed.
 func (r *Report) FailedRules() (ids []string) {
 	for _, o := range r.Outcomes {
 		if o.Failure != nil {
@@ -72,6 +72,16 @@ func (r *Report) FailedRules() (ids []string) {
 		}
 	}
 	return sortRules(ids)
+}
+
+// Unfinished returns the number of cases whose lack keeps the run from being a pass.
+func (r *Report) Unfinished() (n int) {
+	for _, o := range r.Outcomes {
+		if o.Unfinished {
+			n++
+		}
+	}
+	return n
 }
 
 // A tally is the account of one rule.
@@ -214,9 +224,12 @@ func (r *Report) WriteText(w io.Writer) error {
 			verdicts["pass"], verdicts["part"], verdicts["FAIL"], verdicts["skip"], verdicts["n/a"], r.Mode)
 	}
 	fmt.Fprintf(b, "Cases: %d passed, %d failed, %d skipped, %d not run.\n", passed, failed, skipped, notRun)
-	if failed > 0 {
+	switch {
+	case failed > 0:
 		fmt.Fprintln(b, "FAIL:", strings.Join(r.FailedRules(), " "))
-	} else {
+	case r.Unfinished() > 0:
+		fmt.Fprintf(b, "INCOMPLETE: nothing failed, but %d of the cases did not finish. Run again with a longer --time-limit, or on a less busy machine.\n", r.Unfinished())
+	default:
 		fmt.Fprintln(b, "PASS"+r.Caveat)
 	}
 	return b.Flush()

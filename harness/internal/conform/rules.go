@@ -102,7 +102,12 @@ var gaps = map[Mode]map[string]string{
 		"ENC-6":  "writing JSON; use --serve",
 		"WS-1":   "the WebSocket itself; use --serve",
 		"WS-6":   "text messages; use --serve",
+		"G-5":    "a store on disk, and a kill; use --serve",
 		"G-7":    "readers beside writers; use --serve",
+		"FIL-3":  "signs of life; use --serve",
+		"POL-3":  "the relay's files; use --serve",
+		"POL-9":  "a store on disk, and a kill; use --serve",
+		"POL-10": "reading the peers again; use --serve",
 	},
 	URL: {
 		"SET-1":  "a start with a bad setting; use --serve",
@@ -119,6 +124,7 @@ var gaps = map[Mode]map[string]string{
 		"SUB-2":  "a backlog; use --serve",
 		"WS-5":   "the longest feed, and a second subscription; use --serve",
 		"HTTP-5": "the totals; use --serve",
+		"LIM-1":  "the memory that is held",
 		"G-1":    "records beyond the first page",
 	},
 	Serve: {
@@ -130,5 +136,11 @@ var gaps = map[Mode]map[string]string{
 		"REP-8":  "a clock that goes back",
 		"LIM-1":  "the memory that is held",
 		"LIM-2":  "bounds that /status does not name",
+		"POL-1":  "a change of policy while the relay runs; use --exec",
+		"POL-3":  "a change of policy while the relay runs; use --exec",
+		"POL-7":  "places in grace; use --exec",
+		"POL-8":  "places in grace; use --exec",
+		"POL-9":  "places in grace; use --exec",
+		"POL-10": "a change of policy while the relay runs; use --exec",
 	},
 }

@@ -1,6 +1,6 @@
 // Package command is what this project's commands have in common. Results go to
 // standard output and all else to standard error. The exit status is 0 on
-// success, 1 on a refusal or failure, and 2 on wrong usage.
+// success, 1 on a refusal or failure, 2 on wrong usage, and 3 for [ErrUndecided].
 package command
 
 import (
@@ -22,6 +22,9 @@ import (
 
 // ErrReported ends a command that has already said what failed.
 var ErrReported = errors.New("failed")
+
+// ErrUndecided ends a command that has already said why it has no verdict.
+var ErrUndecided = errors.New("undecided")
 
 type (
 	failure    struct{ error }
@@ -63,6 +66,8 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		return 0
 	case errors.Is(err, ErrReported):
 		return 1
+	case errors.Is(err, ErrUndecided):
+		return 3
 	case errors.As(err, new(failure)):
 		Warn(root.Name(), "%v", err)
 		return 1

@@ -86,7 +86,7 @@ func (c client) note(format string, args ...any) {
 func (c client) persist(ask func() (unavailable bool)) (repeated bool) {
 	for waited, pause := time.Duration(0), 20*time.Millisecond; ask() && !c.eager; pause = min(2*pause, time.Second) {
 		if c.t.session == nil {
-			c.t.skip("the relay answered unavailable, which is no verdict")
+			c.t.postpone(noVerdict)
 		}
 		if waited += pause; waited > c.t.timeout {
 			if held := c.t.held.Load(); held >= 4 {
@@ -118,7 +118,7 @@ func (c client) call(r wire.Request) (reply wire.Reply) {
 			return reply.Result.Status == wire.Unavailable
 		})
 		if repeated && reply.Result.Status == wire.Duplicate {
-			c.t.skip("a publish was answered unavailable, and may have been stored")
+			c.t.postpone("a publish was answered unavailable, and may have been stored")
 		}
 	})
 	if stopped != nil {
@@ -208,6 +208,9 @@ func (c client) store(records ...wire.Record) {
 	s := c.dial()
 	defer s.close()
 	window := max(1, min(32, 256<<10/(len(records[0].Payload)+1)))
+	if c.t.retry { // The relay may have refused so many requests at once (LIM-2).
+		window = 1
+	}
 	for some := range slices.Chunk(records, window) {
 		requests := make([]wire.Request, len(some))
 		for i, r := range some {

@@ -37,7 +37,7 @@ func (t *trial) inOneSecond(fraction time.Duration, f func(now int64) (judge fun
 			return
 		}
 	}
-	t.skip("the relay does not answer within a second, so its clock cannot be known")
+	t.postpone("the relay does not answer within a second, so its clock cannot be known")
 }
 
 func windowEdges(t *trial) {
@@ -108,7 +108,7 @@ func unhiding(t *trial) {
 	streams := []*stream{r.subscribe(wire.Start), r.over(overJSON).subscribe(wire.Start)}
 	records, cursor := r.rest(wire.Request{})
 	if clock() >= due {
-		t.skip("the restart took so long that the record was no longer ahead")
+		t.postpone("the restart took so long that the record was no longer ahead")
 	}
 	t.expectRecords("TIME-2", "records listed", []wire.Record{visible}, records)
 	for _, s := range streams {

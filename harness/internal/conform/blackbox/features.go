@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -89,7 +91,7 @@ func malformedAuthors(t *trial) {
 		} {
 			t.alone(func() {
 				t.note("WebSocket: %s with %s as authors", request[1:], what)
-				t.expect("FIL-1", "answer", wire.Malformed, kind(s.exchange([]byte("\xa3\x62id\x01\x64type"+request+"\x67authors"+value))))
+				t.expect("FIL-1", "answer", wire.Malformed, kind(s.exchange(websocket.MessageBinary, []byte("\xa3\x62id\x01\x64type"+request+"\x67authors"+value))))
 			})
 		}
 	}

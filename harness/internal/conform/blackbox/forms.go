@@ -110,7 +110,7 @@ func malformedMessages(c client) {
 	for _, step := range steps {
 		c.t.alone(func() {
 			c.t.note("WebSocket: %s: %.200s", step.Note, conform.Diagnose(step.Request.Bytes))
-			reply := s.exchange(step.Request.Bytes)
+			reply := s.exchange(websocket.MessageBinary, step.Request.Bytes)
 			c.t.expect(strings.Join(step.Rules, " "), "answer", wire.Malformed, kind(reply))
 			if or := step.Expect.OrID; or == nil || *or != reply.ID {
 				c.t.expect("WS-6", "id", *step.Expect.ID, reply.ID)
@@ -124,8 +124,7 @@ func textMessage(c client) {
 	defer s.close()
 	for _, text := range []string{`{"id":1,"type":"list"}`, ""} {
 		c.t.note("WebSocket: the text message %q", text)
-		c.t.answered(s.write(websocket.MessageText, []byte(text)))
-		reply := s.reply()
+		reply := s.exchange(websocket.MessageText, []byte(text))
 		c.t.expect("", "answer and id", "malformed 0", fmt.Sprint(kind(reply), " ", reply.ID))
 	}
 	c.socket = s
@@ -361,8 +360,7 @@ func disabled(c client) {
 		s := c.dial()
 		defer s.close()
 		c.t.note("WebSocket: a text message")
-		c.t.answered(s.write(websocket.MessageText, []byte("x")))
-		c.t.expect("READ-1", "answer", wire.Disabled, kind(s.reply()))
+		c.t.expect("READ-1", "answer", wire.Disabled, kind(s.exchange(websocket.MessageText, []byte("x"))))
 	})
 	c.t.expect("HTTP-1", "code", 503, c.eagerly().fetch("GET", "/healthz", nil).code)
 }

@@ -129,7 +129,7 @@ func crowd(t *trial) {
 			}
 			streams = append(streams, s)
 			if time.Since(began) > 20*time.Second {
-				t.skip("the relay is too slow to be taken to its bounds")
+				t.postpone("the relay is too slow to be taken to its bounds")
 			}
 		}
 		t.note("%d %s subscriptions are opened", len(streams), route)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
@@ -29,7 +30,7 @@ func (c client) spend(rules string) {
 func (c client) spent(rules string, since int64) wire.Result {
 	result := c.publish(c.t.forged(c.t.record("a", 0)))
 	if result.Status != wire.RateLimited && clock() >= since+60 {
-		c.t.skip("the relay is so slow that the first attempt no longer counts")
+		c.t.postpone("the relay is so slow that the first attempt no longer counts")
 	}
 	c.t.expect(rules, "status", wire.RateLimited, result.Status)
 	return result
@@ -146,13 +147,14 @@ func sharedConnection(t *trial) {
 	conn := r.raw("")
 	t.must(conn.SetDeadline(time.Now().Add(t.timeout)))
 	answers := bufio.NewReader(conn)
-	for _, address := range []string{"192.0.2.1", "192.0.2.2"} {
+	for i, address := range []string{"192.0.2.1", "192.0.2.2"} {
 		t.note("on one connection: POST a forgery with X-Forwarded-For: %s", address)
 		_, _ = fmt.Fprintf(conn, "POST /v1/records HTTP/1.1\r\nHost: %s\r\nX-Forwarded-For: %s\r\nContent-Length: %d\r\n\r\n%s", r.base.Host, address, len(body), body)
 		resp, err := http.ReadResponse(answers, nil)
-		if err != nil {
+		if i > 0 && err != nil && !os.IsTimeout(err) {
 			return // A relay may close each connection after one answer.
 		}
+		t.answered(err)
 		t.expect("", "status", wire.BadSignature, kind(t.readResponse(resp).reply(wire.TypeResult)))
 	}
 }
@@ -160,17 +162,19 @@ func sharedConnection(t *trial) {
 func manySources(t *trial) {
 	r, began := t.start(config{rate: 1, proxies: []string{"127.0.0.1"}}), clock()
 	r.forwarding("192.0.2.1").spend("RATE-1")
-	const sources = 1100
+	const sources, senders = 1100, 4
 	cheap := t.named("a forgery", wire.Record{Timestamp: t.base})
-	for sent := range sources {
-		if clock() >= began+60 {
-			t.skip("the relay is too slow to hear from %d sources in a minute", sources)
+	t.together(senders, func(first int) {
+		for n := first; n < sources; n += senders {
+			if clock() >= began+60 {
+				t.postpone("the relay is too slow to hear from %d sources in a minute", sources)
+			}
+			status := r.over(overJSON).quietly().forwarding(fmt.Sprintf("2001:db8:%x::1", n+1)).publish(cheap).Status
+			if status != wire.RateLimited {
+				t.expect("", "status", wire.BadSignature, status)
+			}
 		}
-		status := r.over(overJSON).quietly().forwarding(fmt.Sprintf("2001:db8:%x::1", sent+1)).publish(cheap).Status
-		if status != wire.RateLimited {
-			t.expect("", "status", wire.BadSignature, status)
-		}
-	}
+	})
 	t.note("a forgery from each of %d other sources", sources)
 	r.forwarding("192.0.2.1").spent("RATE-4", began)
 }

@@ -112,8 +112,7 @@ func linearizable(t *trial) {
 	for _, route := range []route{overSocket, overSocket, overSocket, overJSON, overCBOR} {
 		clients = append(clients, r.over(route).quietly().connected())
 	}
-	began := time.Now()
-	for round := int64(0); round < rounds && time.Since(began) < 15*time.Second; round++ {
+	for round := range int64(rounds) {
 		start, floor := model.New(modelSettings(r.config)), round*10
 		author := func(i int) string { return fmt.Sprint(string(rune('a'+i)), round) }
 		var held []wire.Record
@@ -142,7 +141,11 @@ func linearizable(t *trial) {
 		last := int64(2 * len(history))
 		history = append(history, porcupine.Operation{Call: last + 1, Return: last + 2,
 			Input: observed{wire.Request{Type: wire.TypeList}, overSocket, t.says(clients[0].call(wire.Request{Type: wire.TypeList}))}})
-		if t.explains(start, history) == porcupine.Illegal {
+		switch t.explains(start, history) {
+		case porcupine.Ok:
+		case porcupine.Unknown:
+			t.postpone("the search for an order of the operations took too long")
+		case porcupine.Illegal:
 			t.note("the relay holds %s", t.brief(held))
 			t.showHistory(start, history)
 			t.fail("G-6", "no order of these operations, each between its call and its answer, gives those answers")
@@ -183,9 +186,10 @@ func quotaRace(t *trial) {
 					stored.Add(1)
 				}
 			})
-			if clock() < began+60 {
-				t.between("RATE-1 G-2", "number of records stored", 0, quota, stored.Load())
+			if clock() >= began+60 {
+				t.postpone("the relay is so slow that the first attempt no longer counts")
 			}
+			t.between("RATE-1 G-2", "number of records stored", 0, quota, stored.Load())
 		})
 	}
 }

@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// budget leaves time, within three minutes, to end the relays and report.
-	budget = 170 * time.Second
+	// cleanupTime is the most that is kept of the time limit, to end the relays and report.
+	cleanupTime = 10 * time.Second
+	// maxRetries is how often an unfinished check is tried again.
+	maxRetries = 2
 	// workers is how many of the checks that keep a relay busy run at once.
 	workers = 6
 	// starters is how many relays start at once, which is what takes the most CPU.
@@ -28,6 +30,7 @@ const (
 type Plan struct {
 	Command   string
 	Timeout   time.Duration  // for each answer
+	TimeLimit time.Duration  // for the whole run
 	Only      *regexp.Regexp // if not nil, the checks whose name or one of whose rules it matches
 	Seed      uint64
 	Sequences int // random ones
@@ -79,7 +82,7 @@ func (s *session) formChecks() (checks []check) {
 }
 
 // Serve checks the relay that a shell command starts, as in SPEC.md, Annex C. It
-// returns within three minutes, with every process ended and every file removed.
+// returns within the time limit, with every process ended and every file removed.
 func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 	s := &session{Plan: plan, starting: make(chan struct{}, starters)}
 	selects := conform.Selector(plan.Only)
@@ -91,7 +94,7 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.folder)) }()
-	ctx, cancel := context.WithTimeout(ctx, budget)
+	ctx, cancel := context.WithTimeout(ctx, plan.TimeLimit-min(cleanupTime, plan.TimeLimit/10))
 	defer cancel()
 
 	r, first := &conform.Report{Mode: conform.Serve}, newTrial(ctx, plan.Timeout, s)
@@ -100,12 +103,9 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 		s.plain = first.start()
 		s.features = s.plain.expectSettings().Features
 	}))
-	if o.Skipped != "" {
-		return nil, fmt.Errorf("nothing could be checked: %s", o.Skipped)
-	}
 	r.Add("start", o)
-	if s.plain == nil {
-		r.Notes = append(r.Notes, "Nothing else can be checked without a relay that starts.")
+	if s.plain == nil || o.Unfinished {
+		r.Notes = append(r.Notes, "Nothing else can be checked without a relay that has started.")
 		return r, nil
 	}
 	r.Features, r.Whole = s.features, plan.Only == nil
@@ -123,39 +123,43 @@ func Serve(ctx context.Context, plan Plan) (_ *conform.Report, err error) {
 			}
 		}
 	}
-	late := 0
 	for i, o := range s.runAll(ctx, checks) {
 		o.Suite = r.Outcomes[1+i].Suite
 		r.Outcomes[1+i] = o
-		if o.Skipped == outOfTime {
-			late++
-		}
-	}
-	if late > 0 {
-		r.Caveat = fmt.Sprintf(", but the time was up before %d checks had ended; run those alone, with --only and --sequences", late)
 	}
 	return r, nil
 }
 
 // runAll starts the checks that wait at once, and gives the rest to the workers, in order.
+// One that is left unfinished is tried again when the workers are done, and the machine is calmer.
 func (s *session) runAll(ctx context.Context, checks []check) []conform.Outcome {
 	outcomes, busy := make([]conform.Outcome, len(checks)), make(chan struct{}, workers)
-	run := func(i int) { outcomes[i] = newTrial(ctx, s.Timeout, s).outcome(checks[i]) }
-	var all sync.WaitGroup
+	var all, working sync.WaitGroup
+	calm := make(chan struct{})
+	run := func(i int, rest func()) {
+		outcomes[i] = newTrial(ctx, s.Timeout, s).outcome(checks[i])
+		rest()
+		for n := 0; n < maxRetries && outcomes[i].Unfinished && ctx.Err() == nil; n++ {
+			<-calm
+			t := newTrial(ctx, s.Timeout, s)
+			t.retry = true
+			outcomes[i] = t.outcome(checks[i])
+		}
+	}
 	for i, c := range checks {
 		if c.waits {
-			all.Go(func() { run(i) })
+			all.Go(func() { run(i, func() {}) })
 		}
 	}
 	for i, c := range checks {
 		if !c.waits {
 			busy <- struct{}{}
-			all.Go(func() {
-				defer func() { <-busy }()
-				run(i)
-			})
+			working.Add(1)
+			all.Go(func() { run(i, func() { <-busy; working.Done() }) })
 		}
 	}
+	working.Wait()
+	close(calm)
 	all.Wait()
 	return outcomes
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/coder/websocket"
+
 	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -90,7 +92,7 @@ func acceptedForms(t *trial) {
 				t.must(err)
 				socket := r.dial()
 				defer socket.close()
-				reply := socket.exchange(s.Request.Bytes)
+				reply := socket.exchange(websocket.MessageBinary, s.Request.Bytes)
 				if reply.Type != replyTypes[request.Type] || reply.Result.Status == wire.Malformed {
 					t.expect(rules, "answer", replyTypes[request.Type], kind(reply))
 				}

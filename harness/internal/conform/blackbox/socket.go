@@ -77,14 +77,21 @@ func (s *socket) read() wire.Reply {
 func (s *socket) reply() wire.Reply {
 	reply := s.read()
 	if reply.Result.Status == wire.Unavailable {
-		s.t.skip("the relay answered unavailable, which is no verdict")
+		s.t.postpone(noVerdict)
 	}
 	return reply
 }
 
-func (s *socket) exchange(message []byte) wire.Reply {
-	s.t.answered(s.write(websocket.MessageBinary, message))
-	return s.reply()
+const noVerdict = "the relay answered unavailable, which is no verdict"
+
+// exchange sends a message that can be repeated, until it has a verdict.
+func (s *socket) exchange(kind websocket.MessageType, message []byte) (reply wire.Reply) {
+	client{t: s.t}.persist(func() bool {
+		s.t.answered(s.write(kind, message))
+		reply = s.read()
+		return reply.Result.Status == wire.Unavailable
+	})
+	return reply
 }
 
 // closeCode waits for the relay to close the connection. It is -1 if no code was given.
@@ -112,7 +119,13 @@ func (s *socket) pipeline(requests []wire.Request) []wire.Reply {
 	var replies []wire.Reply
 	var want, got []int64
 	for _, r := range requests {
-		reply := s.reply()
+		reply := s.read()
+		if reply.Result.Status == wire.Unavailable {
+			if s.t.retry && len(requests) > 1 {
+				s.t.skip("the relay's limits leave one connection no room for %d requests at once", len(requests))
+			}
+			s.t.postpone(noVerdict)
+		}
 		replies, want, got = append(replies, reply), append(want, r.ID), append(got, reply.ID)
 	}
 	s.t.expect("WS-4 WS-1", "order of the replies' ids", want, got)

@@ -199,7 +199,7 @@ func (s *stream) next(rules, what string) event {
 // failed ends the check as the stream ended.
 func (s *stream) failed() {
 	if s.ended == nil {
-		s.c.t.skip(outOfTime)
+		panic(outOfTime)
 	}
 	panic(s.ended)
 }

@@ -39,6 +39,7 @@ type trial struct {
 	timeout time.Duration // for each answer
 	session *session      // nil under Probe, whose relay others share
 	base    int64         // the time from which test records' timestamps count
+	retry   bool          // an earlier trial of the check was left unfinished
 
 	held atomic.Int64 // open WebSockets and event streams
 
@@ -61,6 +62,7 @@ func clock() int64 { return time.Now().Unix() }
 type stop struct {
 	failure    *conform.Failure // nil if the check is skipped
 	skip       string
+	unfinished bool // the reason to skip may be gone at another try
 	unanswered bool // the failure is that no answer came, not a wrong one
 }
 
@@ -111,12 +113,16 @@ func (t *trial) outcome(c check) conform.Outcome {
 
 func (t *trial) conclude(c check, s *stop) conform.Outcome {
 	o, rules := conform.Outcome{Name: c.name}, strings.Fields(c.rules)
+	if s == nil && t.ctx.Err() != nil { // It may have taken the end of its connections for the relay's doing.
+		s = outOfTime
+	}
 	switch {
 	case s == nil:
 		o.Passed = append(rules, t.credited...)
 		return o
 	case s.failure == nil:
-		o.Skipped = s.skip
+		// A relay that others use may be busy at any time, so Probe makes do with what it gets.
+		o.Skipped, o.Unfinished = s.skip, s.unfinished && t.session != nil
 	default:
 		if o.Failure = s.failure; len(o.Failure.Rules) == 0 {
 			o.Failure.Rules = rules
@@ -129,10 +135,15 @@ func (t *trial) conclude(c check, s *stop) conform.Outcome {
 	return o
 }
 
-// outOfTime is why a check is skipped when the run's time is up.
-const outOfTime = "the run's time was up"
+var outOfTime = &stop{skip: "the run's time was up", unfinished: true}
 
+// skip ends a check that cannot be made of this relay on this system.
 func (t *trial) skip(format string, args ...any) { panic(&stop{skip: fmt.Sprintf(format, args...)}) }
+
+// postpone ends a check that a slow or busy moment has left without a verdict.
+func (t *trial) postpone(format string, args ...any) {
+	panic(&stop{skip: fmt.Sprintf(format, args...), unfinished: true})
+}
 
 // reject ends the check with f, unless that is nil.
 func (t *trial) reject(f *conform.Failure) {
@@ -143,7 +154,7 @@ func (t *trial) reject(f *conform.Failure) {
 
 func (t *trial) stopAt(f *conform.Failure) *stop {
 	if t.ctx.Err() != nil {
-		return &stop{skip: outOfTime}
+		return outOfTime
 	}
 	const shown = 24
 	t.mu.Lock()
@@ -183,10 +194,10 @@ func (t *trial) answered(err error) {
 	}
 }
 
-// must skips the check if the runner's own err is not nil, which is no fault of the subject.
+// must postpones the check if the runner's own err is not nil, which is no fault of the subject.
 func (t *trial) must(err error) {
 	if err != nil {
-		t.skip("the runner failed: %v", err)
+		t.postpone("the runner failed: %v", err)
 	}
 }
 
@@ -219,7 +230,7 @@ func (t *trial) sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-t.ctx.Done():
-		t.skip(outOfTime)
+		panic(outOfTime)
 	}
 }
 
