@@ -69,7 +69,24 @@ func TestConformJavaScript(t *testing.T) {
 	need.Programs(t, "sh")
 	out, status := runConform(t, t.TempDir(), "--exec", fmt.Sprintf("node '%s'", filepath.Join(dir, "adapter.mjs")), "--timeout", "90s",
 		"--sequences", fmt.Sprint(rig.Scaled(10)))
-	wantOutput(t, out, status, 0, " 0 failed, 0 skipped, 0 not run", "\nPASS\n")
+	wantOutput(t, out, status, 0, "part  G-5 ", " 0 failed, 0 skipped, 0 not run", "\nPASS\n") // Its store is in memory.
+}
+
+// The vectors do not ask this of an adapter, since only a client reads it (GET-2).
+func TestConformJavaScriptReadsMore(t *testing.T) {
+	const rest = "6474797065677265636f726473677265636f72647380" // "type": "records", "records": []
+	with := func(more string) string { return "a462696401646d6f7265" + more + rest }
+	var in, want string
+	for _, c := range [][2]string{
+		{"f5", `{"bytes":"` + with("f5") + `"}`}, {"f4", `{"bytes":"a362696401` + rest + `"}`}, {"f6", `{"malformed":true}`}, {"01", `{"malformed":true}`},
+	} {
+		in, want = in+`{"op":"recode","kind":"reply","bytes":"`+with(c[0])+"\"}\n", want+c[1]+"\n"
+	}
+	cmd := exec.CommandContext(t.Context(), "node", filepath.Join(need.NodeProject(t, "vectors/js"), "adapter.mjs"))
+	cmd.Stdin = strings.NewReader(in)
+	if out, err := cmd.Output(); err != nil || string(out) != want {
+		t.Errorf("the adapter answers (%v)\n%swant\n%s", err, out, want)
+	}
 }
 
 func TestConformUnrulySubjects(t *testing.T) {
@@ -115,6 +132,8 @@ func TestConformUsage(t *testing.T) {
 		{[]string{"--url", "http://127.0.0.1:1", "--seed", "2"}, 2, "seed"},
 		{[]string{"--exec", "x", "--only", "("}, 2, "--only"},
 		{[]string{"--exec", "x", "--timeout", "0"}, 2, "--timeout"},
+		{[]string{"--serve", "x", "--time-limit", "0"}, 2, "--time-limit must be above zero"},
+		{[]string{"--exec", "x", "--time-limit", "1m"}, 2, "--time-limit goes with --serve"},
 		{[]string{"--exec", "node", "adapter.mjs"}, 2, "adapter.mjs"},
 		{[]string{"--help"}, 0, "--junit"},
 		{[]string{"--url", "localhost"}, 1, "base URL"},

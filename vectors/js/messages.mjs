@@ -25,7 +25,7 @@ import { Malformed, asArray, asBoolean, asBytes, asInteger, asMap, asText } from
 /**
  * @typedef {({type: 'result'} & Result)
  *   | {type: 'page', records: SignedRecord[], cursor: string, more: boolean}
- *   | {type: 'records', records: SignedRecord[]}
+ *   | {type: 'records', records: SignedRecord[], more?: true}
  *   | {type: 'feed', events: FeedEvent[], cursor: string, behind: number, now: number, epoch: string}} Reply
  */
 
@@ -69,6 +69,9 @@ const optionalCursor = (item) => (item && asText(item) !== '' ? readCursor(item)
 
 /** @param {Item | undefined} item */
 const optionalInteger = (item) => (item && asInteger(item)) || undefined;
+
+/** @param {Item | undefined} item */
+const optionalBoolean = (item) => (item && asBoolean(item)) || undefined;
 
 /**
  * WS-1. The id is read by itself, because WS-6 needs it even if the rest is malformed.
@@ -143,7 +146,7 @@ export function readReply(item) {
         more: asBoolean(map.get('more')),
       };
     case 'records':
-      return { id, type, records: asArray(map.get('records')).map(readRecord) };
+      return { id, type, records: asArray(map.get('records')).map(readRecord), more: optionalBoolean(map.get('more')) };
     case 'feed':
       return {
         id,
