@@ -2,8 +2,6 @@ package conform
 
 import (
 	"bytes"
-	"crypto/ed25519"
-	"crypto/sha256"
 	"fmt"
 
 	"github.com/signeddir/signeddir/wire"
@@ -50,8 +48,7 @@ func (b *builder) send(s Step, r wire.Request) {
 
 // store publishes a record that must be stored, and returns its label.
 func (b *builder) store(author string, offset int64, size int) string {
-	seed := sha256.Sum256([]byte("signeddir vectors: " + author))
-	record := wire.Sign(ed25519.NewKeyFromSeed(seed[:]), randomStart+offset, bytes.Repeat([]byte("x"), size))
+	record := wire.Sign(KeyOf(author), randomStart+offset, bytes.Repeat([]byte("x"), size))
 	label := fmt.Sprintf("%s@%+d", author, offset)
 	b.send(Step{Rules: []string{"PUB-14"}, Note: "publish", Record: label, Expect: Expect{Type: "result", Status: "stored"}}, wire.Request{Type: wire.TypePublish, Record: record})
 	return label

@@ -2,13 +2,15 @@
 // against SPEC.md.
 //
 // [Run] drives a subject through the adapter protocol of Annex A: first the
-// vectors, then random sequences that the model answers. [Probe] checks a
-// running relay from outside. Both fill a [Report]. [Adapter] makes a subject
-// of package impl.
+// vectors, then random sequences that the model answers. It fills a [Report],
+// as package blackbox does for a whole relay. [Adapter] makes a subject of
+// package impl.
 package conform
 
 import (
 	"bytes"
+	"crypto/ed25519"
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -127,6 +129,12 @@ func (h *Hex) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%.24q is not lower-case hex", text)
 	}
 	return nil
+}
+
+// KeyOf returns the key of an author of the vectors.
+func KeyOf(author string) ed25519.PrivateKey {
+	seed := sha256.Sum256([]byte("signeddir vectors: " + author))
+	return ed25519.NewKeyFromSeed(seed[:])
 }
 
 // Vectors returns the files of package vectors.

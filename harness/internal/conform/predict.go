@@ -36,7 +36,13 @@ func predict(steps []Step) (kept []Step) {
 	return kept
 }
 
-func modelSettings(s wire.Settings) model.Settings {
+// ModelRecord is r as package model takes it.
+func ModelRecord(r wire.Record) model.Record {
+	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
+}
+
+// ModelSettings is s as package model takes it.
+func ModelSettings(s wire.Settings) model.Settings {
 	return model.Settings{
 		Enabled: s.Enabled, MaxEntryBytes: s.MaxEntryBytes, TTLSeconds: s.TTLSeconds,
 		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
@@ -47,7 +53,7 @@ func modelSettings(s wire.Settings) model.Settings {
 func (o *oracle) answer(s *Step) (fair bool) {
 	switch r := s.Request; r.Op {
 	case "reset":
-		o.settings, o.now, o.d, s.Rules = *r.Settings, *r.Now, model.New(modelSettings(*r.Settings)), []string{"SET-1"}
+		o.settings, o.now, o.d, s.Rules = *r.Settings, *r.Now, model.New(ModelSettings(*r.Settings)), []string{"SET-1"}
 		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
 	case "policy":
 		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
@@ -61,7 +67,7 @@ func (o *oracle) answer(s *Step) (fair bool) {
 			return false
 		}
 		o.settings, s.Rules = *r.Settings, []string{"RUN-1"}
-		o.d.RestartWith(o.now, modelSettings(o.settings), modelPolicy(r, o.settings))
+		o.d.RestartWith(o.now, ModelSettings(o.settings), modelPolicy(r, o.settings))
 		clear(o.subscriptions)
 		o.sweep()
 	case "sweep":
@@ -92,7 +98,7 @@ func (o *oracle) sweep() {
 }
 
 func (o *oracle) judge(s *Step, r wire.Record, decide func(int64, model.Record) model.Answer) model.Answer {
-	a := decide(o.now, model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]})
+	a := decide(o.now, ModelRecord(r))
 	s.Rules = []string{a.Rule}
 	if a.Status == string(wire.Stored) {
 		o.labels[string(r.Signature[:])], o.unswept = s.Record, append(o.unswept, r.Timestamp)

@@ -3,7 +3,6 @@ package conform
 import (
 	"context"
 	"crypto/ed25519"
-	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -122,8 +121,7 @@ func (g *generator) read(note string, r wire.Request) {
 
 func (g *generator) author() (string, ed25519.PrivateKey) {
 	name := pick(g, "a", "b", "c", "d", "e")
-	seed := sha256.Sum256([]byte("signeddir vectors: " + name))
-	return name, ed25519.NewKeyFromSeed(seed[:])
+	return name, KeyOf(name)
 }
 
 func (g *generator) record() (wire.Record, string) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -47,7 +48,7 @@ func windowEdges(t *trial) {
 		for i, edge := range []int64{60, 59, -59, -60} {
 			t.alone(func() {
 				t.inOneSecond(fraction, func(now int64) func() {
-					record := wire.Sign(keyOf(fmt.Sprint(now, edge, fraction)), now+edge, nil)
+					record := wire.Sign(conform.KeyOf(fmt.Sprint(now, edge, fraction)), now+edge, nil)
 					result := r.over(routes[i%len(routes)]).publish(t.named(fmt.Sprintf("a record at now%+d, %v into the second", edge, fraction), record))
 					return func() {
 						t.expect("PUB-4", "status", map[bool]wire.Status{true: wire.BadTimestamp, false: wire.Stored}[edge%60 == 0], result.Status)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/harness/internal/conform/child"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -62,7 +63,7 @@ func (p *promises) add(how string, records ...wire.Record) {
 func (p *promises) kept(r *relay) {
 	t, held := r.t, map[wire.PublicKey]wire.Record{}
 	for _, record := range r.quietly().after("") {
-		if _, twice := held[record.Author]; twice || !modelRecord(record).Valid() {
+		if _, twice := held[record.Author]; twice || !conform.ModelRecord(record).Valid() {
 			t.fail("G-1 G-2", "the relay serves %s, which is forged or its author's second record", t.label(record))
 		}
 		held[record.Author] = record

@@ -67,7 +67,7 @@ var nobody = wire.PublicKey{1, 2, 3}
 
 // ancient is a record that no relay stores, unless its window takes in all of time.
 func (t *trial) ancient(size int64) wire.Record {
-	return t.named(fmt.Sprintf("a record of 1970 with %d bytes", size), wire.Sign(keyOf("ancient"), 1, make([]byte, size)))
+	return t.named(fmt.Sprintf("a record of 1970 with %d bytes", size), wire.Sign(conform.KeyOf("ancient"), 1, make([]byte, size)))
 }
 
 func health(c client) { c.t.expect("", "code", 200, c.fetch("GET", "/healthz", nil).code) }
@@ -251,7 +251,7 @@ func window(c client) {
 			continue
 		}
 		// The payload is as long as can be, so this is the other side of PUB-3.
-		record := c.t.named(fmt.Sprintf("a record at now%+d with maxEntryBytes", timestamp-s.Now), wire.Sign(keyOf("a"), timestamp, make([]byte, s.MaxEntryBytes)))
+		record := c.t.named(fmt.Sprintf("a record at now%+d with maxEntryBytes", timestamp-s.Now), wire.Sign(conform.KeyOf("a"), timestamp, make([]byte, s.MaxEntryBytes)))
 		for _, route := range routes {
 			c.t.alone(func() {
 				result, rule := c.over(route).publish(record), "PUB-4"

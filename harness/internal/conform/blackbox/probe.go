@@ -212,7 +212,7 @@ func (p *prober) firstPage(c client) {
 		if len(records) == 0 && p.first != nil {
 			c.t.expect(rule, "page", "at least one record", "none")
 		}
-		if i := slices.IndexFunc(records, func(r wire.Record) bool { return !modelRecord(r).Valid() }); i >= 0 {
+		if i := slices.IndexFunc(records, func(r wire.Record) bool { return !conform.ModelRecord(r).Valid() }); i >= 0 {
 			c.t.reject(&conform.Failure{Rules: []string{"G-1"}, Problem: "the relay serves a forged record", Actual: string(conform.JSONRecord(records[i]))})
 		}
 	}
@@ -260,7 +260,7 @@ func (p *prober) rivals(c client) {
 	now := p.signNow(c, 3)
 	timestamp := now.Timestamp + 2 // above the earlier test records
 	low, high := wire.Sign(p.key, timestamp, now.Payload), wire.Sign(p.key, timestamp, now.Payload[1:])
-	if bytes.Compare(modelRecord(low).Digest(), modelRecord(high).Digest()) > 0 {
+	if bytes.Compare(conform.ModelRecord(low).Digest(), conform.ModelRecord(high).Digest()) > 0 {
 		low, high = high, low
 	}
 	p.attempt(c, c.publish, c.t.named("the higher digest", high), wire.Stored, "PUB-14")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -36,7 +37,7 @@ func (t *trial) modelSays(d *model.Directory, r wire.Request) string {
 	var records []wire.Record
 	switch r.Type {
 	case wire.TypePublish:
-		a := d.Publish(t.base, "runner", modelRecord(r.Record))
+		a := d.Publish(t.base, "runner", conform.ModelRecord(r.Record))
 		return t.says(wire.Reply{Result: wire.Result{Status: wire.Status(a.Status), HeldTimestamp: a.HeldTimestamp}})
 	case wire.TypeGet:
 		held, _ := d.Get(t.base, r.Author[:])
@@ -113,13 +114,13 @@ func linearizable(t *trial) {
 		clients = append(clients, r.over(route).quietly().connected())
 	}
 	for round := range int64(rounds) {
-		start, floor := model.New(modelSettings(r.config)), round*10
+		start, floor := model.New(conform.ModelSettings(r.config.settings())), round*10
 		author := func(i int) string { return fmt.Sprint(string(rune('a'+i)), round) }
 		var held []wire.Record
 		for i := range capacity {
 			held = append(held, t.record(author(i), floor))
 			clients[0].want("PUB-13", wire.Stored, held[i])
-			start.Publish(t.base, "runner", modelRecord(held[i]))
+			start.Publish(t.base, "runner", conform.ModelRecord(held[i]))
 		}
 		requests, shared := make([][]wire.Request, len(clients)), t.rivals(author(g.IntN(5)), floor+1)
 		for i := range requests {

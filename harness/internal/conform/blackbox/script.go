@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -48,21 +49,8 @@ type savedCursor struct {
 	position int64
 }
 
-func modelRecord(r wire.Record) model.Record {
-	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
-}
-
 func wireRecord(r model.Record) wire.Record {
 	return wire.Record{Author: wire.PublicKey(r.Author), Timestamp: r.Timestamp, Payload: r.Payload, Signature: [64]byte(r.Signature)}
-}
-
-func modelSettings(c config) model.Settings {
-	s := c.settings()
-	return model.Settings{
-		Enabled: s.Enabled, MaxEntryBytes: s.MaxEntryBytes, TTLSeconds: s.TTLSeconds,
-		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
-		MaxTotalEntries: s.MaxTotalEntries, ClockSkewToleranceSeconds: s.ClockSkewToleranceSeconds,
-	}
 }
 
 // play returns what stopped the script, if anything, and how many steps it took.
@@ -70,7 +58,7 @@ func (s script) play(t *trial) (_ *stop, taken int) {
 	p := &play{trial: t, cursors: map[string]savedCursor{}}
 	stopped := t.try(func() {
 		p.relay = t.start(s.config)
-		p.model = model.New(modelSettings(p.relay.config))
+		p.model = model.New(conform.ModelSettings(p.relay.config.settings()))
 		for _, step := range s.steps {
 			p.taken++
 			step.take(p, p.relay.over(step.route))
@@ -129,7 +117,7 @@ func (p *play) agree(rules string) {
 }
 
 func (p *play) publish(c client, r wire.Record) {
-	want := p.model.Publish(p.base, "runner", modelRecord(r))
+	want := p.model.Publish(p.base, "runner", conform.ModelRecord(r))
 	before := clock()
 	got := c.want(want.Rule, wire.Status(want.Status), r)
 	if want.HeldTimestamp != 0 {
@@ -219,7 +207,7 @@ func restart(changes config) func(*play, client) {
 	return func(p *play, _ client) {
 		before := p.relay.config.settings()
 		p.relay.restart(changes)
-		p.model.Restart(p.base, modelSettings(p.relay.config))
+		p.model.Restart(p.base, conform.ModelSettings(p.relay.config.settings()))
 		after := p.relay.config.settings()
 		rules := "RUN-1"
 		if after.MaxTotalEntries != before.MaxTotalEntries || after.MaxEntriesPerAuthor != before.MaxEntriesPerAuthor || after.MaxEntryBytes < before.MaxEntryBytes {
@@ -240,7 +228,7 @@ func lieDisabled(p *play, _ client) {
 	was := config{"enabled": true, total: p.relay.config[total], ttl: p.relay.config[ttl]}
 	p.relay.restart(config{"enabled": false, total: 1, ttl: 1})
 	p.relay.restart(was)
-	p.model.Restart(p.base, modelSettings(p.relay.config))
+	p.model.Restart(p.base, conform.ModelSettings(p.relay.config.settings()))
 	p.agree("RUN-3")
 }
 

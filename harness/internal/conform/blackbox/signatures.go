@@ -102,7 +102,7 @@ func acceptedForms(t *trial) {
 			var record wire.Record
 			t.must(record.UnmarshalCBOR(s.Expect.Bytes))
 			status := r.fetch("POST", "/v1/records", s.Request.Bytes, "Content-Type", bodyTypes[s.Request.Kind]).reply(wire.TypeResult).Result.Status
-			if modelRecord(record).Valid() && !status.OK() && status != wire.Stale {
+			if conform.ModelRecord(record).Valid() && !status.OK() && status != wire.Stale {
 				t.expect(rules, "status", "stored, duplicate or stale", status)
 			}
 		})

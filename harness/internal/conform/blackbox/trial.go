@@ -11,7 +11,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -234,18 +233,12 @@ func (t *trial) sleep(d time.Duration) {
 	}
 }
 
-// keyOf gives the keys of the vectors.
-func keyOf(author string) ed25519.PrivateKey {
-	seed := sha256.Sum256([]byte("signeddir vectors: " + author))
-	return ed25519.NewKeyFromSeed(seed[:])
-}
-
-func authorOf(name string) wire.PublicKey { return wire.PublicKey(keyOf(name)[32:]) }
+func authorOf(name string) wire.PublicKey { return wire.PublicKey(conform.KeyOf(name)[32:]) }
 
 // record is the author's at base+offset. Its payload is no UTF-8, and differs
 // between the two alphabets of base64.
 func (t *trial) record(author string, offset int64) wire.Record {
-	return t.named(fmt.Sprintf("%s@%+d", author, offset), wire.Sign(keyOf(author), t.base+offset, []byte("\xfb\xff\xfe\x00"+author)))
+	return t.named(fmt.Sprintf("%s@%+d", author, offset), wire.Sign(conform.KeyOf(author), t.base+offset, []byte("\xfb\xff\xfe\x00"+author)))
 }
 
 // sized is a record whose payload has size bytes, and does not compress.
@@ -254,7 +247,7 @@ func (t *trial) sized(author string, offset int64, size int) wire.Record {
 	for block := sha256.Sum256([]byte(author)); len(payload) < size; block = sha256.Sum256(block[:]) {
 		payload = append(payload, block[:]...)
 	}
-	return t.named(fmt.Sprintf("%s@%+d/%d bytes", author, offset, size), wire.Sign(keyOf(author), t.base+offset, payload[:size]))
+	return t.named(fmt.Sprintf("%s@%+d/%d bytes", author, offset, size), wire.Sign(conform.KeyOf(author), t.base+offset, payload[:size]))
 }
 
 // several returns records of n authors, with payloads of size bytes.
@@ -270,9 +263,9 @@ func (t *trial) several(prefix string, n, size int) []wire.Record {
 func (t *trial) rivals(author string, offset int64) []wire.Record {
 	var records []wire.Record
 	for i := range 3 {
-		records = append(records, wire.Sign(keyOf(author), t.base+offset, []byte{0xff, byte(i)}))
+		records = append(records, wire.Sign(conform.KeyOf(author), t.base+offset, []byte{0xff, byte(i)}))
 	}
-	slices.SortFunc(records, func(a, b wire.Record) int { return bytes.Compare(modelRecord(a).Digest(), modelRecord(b).Digest()) })
+	slices.SortFunc(records, func(a, b wire.Record) int { return bytes.Compare(conform.ModelRecord(a).Digest(), conform.ModelRecord(b).Digest()) })
 	for i, rank := range []string{"low", "middle", "high"} {
 		t.named(fmt.Sprintf("%s@%+d/%s digest", author, offset, rank), records[i])
 	}
