@@ -24,7 +24,10 @@ func run() int {
 	log := logcap.New(slog.NewTextHandler(os.Stderr, nil))
 	defer log.Flush()
 	slog.SetDefault(slog.New(log))
+	return command.Run(ctx, rootCommand())
+}
 
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "dacs-indexer",
 		Short: "Index the DACS listings and deals on a Demos chain",
@@ -44,5 +47,5 @@ Environment, with defaults:
 		RunE: func(*cobra.Command, []string) error { return errors.New("name a command, such as demo or serve") },
 	}
 	root.AddCommand(serveCommand(), indexCommand(), importCommand(), unregisterCommand(), resolveCommand(), verifyCommand(), demoCommand())
-	return command.Run(ctx, root)
+	return root
 }

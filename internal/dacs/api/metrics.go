@@ -88,6 +88,6 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	one(gauge, "sellers", "Sellers in the catalog.", float64(len(catalog.Sellers)))
-	by(gauge, "listings", "Listings in the catalog.", "status", counts, "active", "revoked")
+	by(gauge, "listings", "Listings in the catalog.", "status", counts, index.Active, index.Revoked, index.Scheduled)
 	by(gauge, "deals", "Deals in the catalog.", "status", counts, "verified", "unverified")
 }

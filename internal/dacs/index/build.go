@@ -137,6 +137,7 @@ func (p *pass) catalogListings(pl *plan) (written []dacs.Listing) {
 				p.refuse(locator, c.record, listingExpired, errExpired)
 				continue
 			}
+			p.t.exec(`DELETE FROM listing_rejections WHERE locator = ? AND registration_claim = ?`, locator, c.record)
 			p.t.storeListing(p.state.generation+1, c.position, l)
 			// Without its signer, which an import may lack, valid markers would be rejected.
 			if l.signer != "" {
@@ -156,7 +157,6 @@ func (p *pass) belongs(r listingRead, locator, record string) bool {
 	case r.owner != dacs.CanonOwner(record):
 		reason = "OWNER_CLAIM_BINDING"
 	default:
-		p.t.exec(`DELETE FROM listing_rejections WHERE locator = ? AND registration_claim = ?`, locator, record)
 		return true
 	}
 	p.refuse(locator, record, reason, nil)

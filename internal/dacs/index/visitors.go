@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -100,6 +101,7 @@ func (ix *Indexer) askNode(locator string) (node.Program, node.Code) {
 		program.Data = nil
 		return reply{program: program, code: code}
 	})
+	r.program.Text = bytes.Clone(r.program.Text) // Other visitors get the same answer.
 	return r.program, r.code
 }
 

@@ -67,7 +67,7 @@ func (p *pass) replay() {
 func (p *pass) reset() {
 	for _, table := range []string{
 		"transactions", "owed", "held", "cited", "artifacts", "programs", "revocation_candidates", "bindings", "binding_overflow", "deals",
-		"dead_letters", "listing_rejections", "catalog_listings", "catalog_deals",
+		"dead_letters", "artifact_failure_history", "listing_rejections", "catalog_listings", "catalog_deals",
 	} {
 		p.t.exec(`DELETE FROM ` + table)
 	}

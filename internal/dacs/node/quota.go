@@ -45,7 +45,7 @@ func (c *Client) noteQuota(res *http.Response) {
 	}
 	now, after := c.Now(), res.Header.Get("Retry-After")
 	var wait time.Duration
-	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
+	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
 		wait = max(time.Duration(seconds), 1) * time.Second
 	} else if date, err := http.ParseTime(after); err == nil {
 		wait = date.Sub(now)
