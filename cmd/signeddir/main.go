@@ -14,9 +14,9 @@ import (
 
 const defaultListen = "127.0.0.1:8770"
 
-func main() { os.Exit(run()) }
+func main() { os.Exit(command.Run(context.Background(), rootCommand())) }
 
-func run() int {
+func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "signeddir",
@@ -34,7 +34,7 @@ is 0 on success, 1 on a refusal or failure, and 2 on wrong usage.`,
 	}
 	root.AddCommand(serveCommand(), keygenCommand(), publishCommand(), withdrawCommand(), listCommand(), getCommand(),
 		watchCommand(), compareCommand(), verifyCommand(), exportCommand(), importCommand(), checkCommand(), statusCommand())
-	return command.Run(context.Background(), root)
+	return root
 }
 
 func warn(format string, args ...any) { command.Warn("signeddir", format, args...) }

@@ -180,17 +180,40 @@ func cmdRepeat(ts *testscript.TestScript, _ bool, args []string) {
 // liar NAME FILE [STATUS] sets $NAME to a relay that answers every read with the
 // records in FILE, and has the members of the JSON STATUS in its status. In place
 // of FILE, "endless" and "silent" make it that, and "limited" has it ask for a
-// pause, and then find the record too old, before it takes one.
+// pause, and then find the record too old, before it takes one. "overtaken"
+// then has a newer record of Ann's. "mute" only takes subscriptions, "slow" takes 5 s
+// for its status and for each answer, and "long" has 20,001 pages of one record.
 func cmdLiar(ts *testscript.TestScript, _ bool, args []string) {
 	r := new(fakerelay.Relay)
 	switch args[1] {
 	case "silent":
 		r.Answer = func(wire.Request) [][]byte { return nil }
-	case "limited":
+	case "mute":
+		r.Answer = func(req wire.Request) [][]byte {
+			if req.Type != wire.TypeSubscribe {
+				return nil
+			}
+			return fakerelay.Holding().Answer(req)
+		}
+	case "slow":
+		r.Edit = func(*wire.RelayStatus) { time.Sleep(5 * time.Second) }
+		r.Answer = func(req wire.Request) [][]byte {
+			r.Edit(nil)
+			return fakerelay.Holding().Answer(req)
+		}
+	case "long":
+		records := []wire.Record{wire.Sign(fakerelay.Key("ann"), time.Now().Unix(), nil)}
+		r.Answer = func(req wire.Request) [][]byte {
+			n, _ := strconv.Atoi(req.Cursor)
+			return fakerelay.Say(req, wire.Reply{Type: wire.TypePage, Page: wire.Page{Records: records, Cursor: strconv.Itoa(n + 1), More: n < 20000}})
+		}
+	case "limited", "overtaken":
 		var publishes atomic.Int64
 		r.Answer = func(req wire.Request) [][]byte {
 			refusals := []wire.Result{{Status: wire.RateLimited, RetryAfterSeconds: 1}, {Status: wire.BadTimestamp}}
-			if req.Type != wire.TypePublish {
+			if req.Type != wire.TypePublish && args[1] == "overtaken" && publishes.Load() > 0 {
+				return fakerelay.Holding(wire.Sign(fakerelay.Key("ann"), time.Now().Unix(), []byte("newer"))).Answer(req)
+			} else if req.Type != wire.TypePublish {
 				return fakerelay.Holding().Answer(req)
 			}
 			return fakerelay.Say(req, fakerelay.Result(append(refusals, wire.Result{Status: wire.Stored})[(publishes.Add(1)-1)%3]))
