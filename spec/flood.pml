@@ -1,6 +1,6 @@
 /*
- * The flood bound, POL-12, with POL-6 to POL-9: relays that follow each other,
- * one honest author, and an attacker with many keys.
+ * The flood bound, POL-12, with POL-6 to POL-9: two relays that follow each other,
+ * one honest author, and an attacker with many keys. Lean proves it for one relay.
  *
  * Anyone publishes at any relay at any moment, and a relay may restart. The
  * tolerance is one tick, so a record is signed at the tick of its publish, and
@@ -8,9 +8,7 @@
  * timestamps, and the attacker's keys are kept sorted. So the states are finite
  * although the runs are not: there is no bound on time or on publishes.
  */
-#ifndef RELAYS
-#define RELAYS 2 /* 1 or 2 */
-#endif
+#define RELAYS 2
 #ifndef OPEN
 #define OPEN 1 /* maxTotalEntries - reservedEntries */
 #endif
@@ -21,7 +19,7 @@
 #define SHARE 1
 #endif
 #ifndef TRAVELLING
-#define TRAVELLING (RELAYS - 1) /* L */
+#define TRAVELLING 1 /* L */
 #endif
 #define TTL 2
 
@@ -32,7 +30,6 @@
 #define NO_INHERITANCE        1 /* POL-7: a replicated record is always charged to nobody */
 #define NO_GRACE              2 /* POL-6: a place ends when its record expires */
 #define GRACE_LOST_AT_RESTART 3 /* POL-9 */
-#define GRACE_NOT_COUNTED     4 /* POL-8: only live records can reach the reserve */
 
 #define RESERVED (TRAVELLING + RELAYS * NETWORKS * SHARE + 1)
 #define TOTAL (OPEN + RESERVED)
@@ -70,7 +67,7 @@ hidden short swapped;
 inline survey() {
 	places = 0; records = 0; charges = 0; victim = AUTHORS;
 	each(i, AUTHORS) {
-		places = places + (live(i, where) || age(i, where) && !broken(GRACE_NOT_COUNTED));
+		places = places + (age(i, where) != 0);
 		records = records + live(i, where);
 		charges = charges + (charge(i, where) == network);
 		/* Among equals the honest author is the victim, which is the worst case. */
@@ -119,7 +116,7 @@ inline publish() {
 	printf("author %d publishes at relay %d from network %d\n", who, where, network);
 	judge(1, false);
 	if
-	:: stored && RELAYS > 1 && !coming(who, 1 - where) -> setComing(who, 1 - where, 1); travelling++
+	:: stored && !coming(who, 1 - where) -> setComing(who, 1 - where, 1); travelling++
 	:: else /* A record that is already on its way is sent as its replacement. */
 	fi
 }
@@ -161,7 +158,7 @@ inline restart() {
 active proctype fleet() {
 	do
 	:: atomic {
-		if :: where = 0 :: where = RELAYS - 1 fi;
+		if :: where = 0 :: where = 1 fi;
 		do
 		:: who < AUTHORS - 1 -> who++
 		:: who < 2 || author[who] != author[who - 1] -> break
@@ -169,7 +166,7 @@ active proctype fleet() {
 		od;
 		if :: who == 0 -> network = HONEST_NETWORK :: who != 0 -> network = 1 :: who != 0 -> network = NETWORKS fi;
 		if
-		:: d_step { RELAYS == 1 || travelling < TRAVELLING || coming(who, 1 - where) -> publish(); rest() }
+		:: d_step { travelling < TRAVELLING || coming(who, 1 - where) -> publish(); rest() }
 		:: d_step { coming(who, where) -> arrive(); rest() }
 		:: d_step { who == 0 && where == 0 -> tick(); rest() }
 		:: d_step { who == 0 -> restart(); rest() }
