@@ -119,10 +119,10 @@ func (d *Directory) Oldest(ctx context.Context, from int64, limit, maxBytes int)
 	return d.read(ctx, owned, func(now int64) (entries []*entry) {
 		from := max(from, now-d.rules.TTLSeconds)
 		for _, tree := range []ages{d.index.byAge, d.index.pinned} {
-			enough := len(entries) + max(limit, 1)
+			before := len(entries)
 			tree.Ascend(age{timestamp: from}, func(a age) bool {
 				// The index orders one second's entries by use, so take all of the last second.
-				if d.rules.ahead(now, a.timestamp) || len(entries) >= enough && a.timestamp > entries[len(entries)-1].Timestamp {
+				if d.rules.ahead(now, a.timestamp) || len(entries)-before >= max(limit, 1) && a.timestamp > entries[len(entries)-1].Timestamp {
 					return false
 				}
 				entries = append(entries, a.entry)

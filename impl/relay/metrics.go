@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/signeddir/signeddir/impl/relay/internal/pipeline"
 	"github.com/signeddir/signeddir/internal/gate"
 )
 
@@ -100,6 +101,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstHistogram(prometheus.NewDesc("signeddir_commit_seconds", "Time to write and sync one group of records.", nil, nil),
 		uint64(stats.Commits), stats.CommitTime.Seconds(), buckets)
 
+	refusals := func(limit string, n int64) {
+		counter("limit_refusals_total", "Refusals at a limit or its share per source.", n, "limit", limit)
+	}
+	refusals(pipeline.PaceLimit, c.service.Paced.Load())
 	for _, q := range []struct {
 		*gate.Quota
 		metric, help string
@@ -111,7 +116,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	} {
 		usage := q.Usage()
 		gauge(q.metric, q.help, usage.Held)
-		counter("limit_refusals_total", "Refusals at a limit or its share per source.", usage.Refused, "limit", q.Name())
+		refusals(q.Name(), usage.Refused)
 		counter("limit_drops_total", "Connections of the heaviest source that were dropped to make room.", usage.Yielded, "limit", q.Name())
 	}
 

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/signeddir/signeddir/impl"
@@ -77,7 +78,7 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 		return nil, err
 	}
 	l, refusing := fitSockets(d.ApplyLimits(l), d.Settings(), o.Logger)
-	proxies := gate.Proxies{Trusted: o.TrustedProxies}
+	proxies := gate.Proxies{Trusted: slices.Clone(o.TrustedProxies)}
 	r := &Relay{
 		d: d, options: o, mux: http.NewServeMux(),
 		gate: &gate.Gate{
@@ -86,7 +87,7 @@ func New(d *impl.Directory, o Options) (*Relay, error) {
 			Refusing:    refusing,
 		},
 		service:   pipeline.NewService(d, l),
-		fleet:     hive.NewFleet(o.TrustedHiveRelays, o.TrustedBridges, proxies, o.Logger),
+		fleet:     hive.NewFleet(o.TrustedHiveRelays, slices.Clone(o.TrustedBridges), proxies, o.Logger),
 		shutdowns: map[*http.Server]context.Context{},
 	}
 	r.closing, r.stop = context.WithCancel(context.Background())

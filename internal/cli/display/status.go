@@ -23,7 +23,7 @@ func Status(out io.Writer, url string, s wire.RelayStatus, now time.Time) error 
 		line("storage", "FAILING: %s", s.StorageError)
 	}
 	if s.TotalDamaged > 0 {
-		line("damaged", "%d records", s.TotalDamaged)
+		line("damaged", "%s", Count(s.TotalDamaged, "record"))
 	}
 	line("since start", "%d stored (%d replicated), %d refused, %d evicted", s.TotalPublished, s.TotalReplicated, s.TotalRejected, s.TotalEvicted)
 	line("subscribers", "%d", s.AttachedChannels)

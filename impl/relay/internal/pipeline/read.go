@@ -57,8 +57,11 @@ func (c *Caller) Build(req wire.Request, build func() (data []byte, next string,
 	patience, cancel := context.WithTimeout(c.Context, longestRest)
 	step, err := pacer.Begin(patience, c.Visit.Source(), req.Cursor)
 	cancel()
-	if err != nil {
-		return nil, gate.Lease{}, gate.Refusal(fmt.Sprintf("this source is at the limit maxCorePercentPerSource (%d)", c.Limits.MaxCorePercentPerSource))
+	if err != nil && c.Context.Err() != nil { // The client has left, and was refused nothing.
+		return nil, gate.Lease{}, err
+	} else if err != nil {
+		c.Paced.Add(1)
+		return nil, gate.Lease{}, gate.Refusal(fmt.Sprintf("this source is at the limit %s (%d)", PaceLimit, c.Limits.MaxCorePercentPerSource))
 	}
 
 	select {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/signeddir/signeddir/impl"
@@ -17,11 +18,16 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
+// PaceLimit names the limit of LIM-6.
+const PaceLimit = "maxCorePercentPerSource"
+
 // A Service is a directory, and the limits on what clients ask of it.
 type Service struct {
 	Directory                        *impl.Directory
 	Limits                           wire.Limits
 	Subscriptions, Requests, Buffers *gate.Quota
+	// Paced counts the reads that were refused at PaceLimit.
+	Paced atomic.Int64
 
 	lists, gets *gate.Pacer // apart, so that a long list delays no get
 	// building admits a few replies at a time to the making, when their size is
