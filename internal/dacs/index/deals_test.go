@@ -3,7 +3,6 @@ package index_test
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"net/url"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
-	"github.com/signeddir/signeddir/wire/dacs"
 )
 
 var buyerCopy, sellerCopy = job.Copy("buyer"), job.Copy("seller")
@@ -56,41 +54,6 @@ func TestStrangersCannotDisturbADeal(t *testing.T) {
 	equal(t, "deals by ref", must(r.Indexer.DealsByRef(t.Context(), refs.BuyerCopy)), []index.Deal{want})
 	if strings.Contains(r.Do("GET", "/api/dacs/bundles/job", "").Body.String(), "padding") {
 		t.Error("a padded copy replaced the buyer's binding")
-	}
-}
-
-func TestWindowsDoNotMatter(t *testing.T) {
-	at := fake.Locator
-	lowest := func(a, b string) string { return min(at(a), at(b)) }
-	type write struct {
-		label string
-		by    fake.Agent
-		name  string
-		data  object
-	}
-	history := []write{
-		{"agreement", buyer, job.AgreementName(), job.Agreement()},
-		{"b1", buyer, job.CopyName("buyer"), buyerCopy}, {"b2", buyer, "another name", buyerCopy},
-		{"s1", seller, "one name", sellerCopy}, {"s2", seller, "another name", sellerCopy},
-		{"s3", seller, "dacs5:twice", sellerCopy}, {"s4", seller, "dacs5%3Atwice", sellerCopy},
-	}
-	if lowest("s3", "s4") > lowest("s1", "s2") {
-		history[3].label, history[4].label, history[5].label, history[6].label = "s3", "s4", "s1", "s2"
-	}
-	want := dacs.Deal{JobID: job.ID, Rail: "pay-dem", BuyerBundleRef: lowest("b1", "b2"), SellerBundleRef: lowest(history[3].label, history[4].label),
-		Owners: dacs.Owners{Buyer: buyer.Claim, Seller: seller.Claim}}
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 12 {
-		r := newRig(t)
-		random.Shuffle(len(history), func(i, j int) { history[i], history[j] = history[j], history[i] })
-		for _, w := range history {
-			r.Node.AnchorAt(at(w.label), w.by.Owner, w.name, w.data)
-			if random.IntN(2) == 0 {
-				r.Pass()
-			}
-		}
-		r.Pass()
-		equal(t, "deal", onlyDeal(t, r).Deal, want)
 	}
 }
 

@@ -2,6 +2,7 @@ package index_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"testing"
 
@@ -67,10 +68,8 @@ func onlyDeal(t *testing.T, r *dacsrig.Rig) index.Deal {
 
 // failedCheck returns the name of a deal's first failed check, if any.
 func failedCheck(d index.Deal) string {
-	for _, c := range d.Evidence.Checks {
-		if c.Result == index.Fail {
-			return c.Name
-		}
+	if c := d.FirstFailure(); c != nil {
+		return c.Name
 	}
 	return ""
 }
@@ -84,4 +83,19 @@ var nobody = object{"owners": nil, "buyerBundleRef": nil}
 
 func owners(j fake.Job, buyerRef string, sellerRef any) object {
 	return object{"owners": object{"buyer": j.Buyer.Claim, "seller": j.Seller.Claim}, "buyerBundleRef": buyerRef, "sellerBundleRef": sellerRef}
+}
+
+var (
+	listing = seller.Listing("x")
+	marker  = seller.Marker(listing)
+	forged  = fake.Forge(marker)
+
+	active, revoked = map[string]string{"x": "active"}, map[string]string{"x": "revoked"}
+)
+
+func anchorMany(r *dacsrig.Rig, a fake.Agent, data any, n int) (locators []string) {
+	for range n {
+		locators = append(locators, r.Node.Anchor(a.Owner, fmt.Sprint("n", r.Node.Tip()), data))
+	}
+	return locators
 }

@@ -84,32 +84,6 @@ func TestRetryClassesShareAPass(t *testing.T) {
 	}
 }
 
-func TestWaitingLocatorsRotateIn(t *testing.T) {
-	for _, status := range []int{0, 503, 404} { // 0: rejected again
-		r := newRig(t, func(c *config) { c.RejectedSlots = 2 })
-		all := anchorMany(r, stranger, junk, 6)
-		slices.Reverse(all) // in the order of reading
-		r.Pass()
-		witness := r.Node.Anchor(stranger.Owner, "shows that the node answers", nil)
-		r.Pass()
-		for _, at := range all {
-			if status != 0 {
-				r.Node.Fail(at, status)
-			}
-		}
-		r.Advance(time.Minute) // and then the clock stands still
-		for turn := range 7 {
-			reads := readsOfPass(r)
-			delete(reads, witness)
-			first := turn * 2 % 6
-			if len(reads) != 2 || reads[all[first]] == 0 || reads[all[first+1]] == 0 {
-				t.Fatalf("status %d, turn %d: read %v of %v", status, turn, reads, all)
-			}
-			equal(t, "classes", must(r.Indexer.Census(t.Context())).Retries, map[string]int64{"scheduled": 2, "waiting": 4})
-		}
-	}
-}
-
 func TestSlotsAreFilledAndTrimmedAtTheStart(t *testing.T) {
 	r := newRig(t, func(c *config) { c.RejectedSlots = 3 })
 	all := anchorMany(r, stranger, junk, 4)

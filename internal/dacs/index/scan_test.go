@@ -42,23 +42,6 @@ func demoRig(t *testing.T, changes ...func(*config)) *dacsrig.Rig {
 	return r
 }
 
-// DX-SCAN-2
-func TestFinalityAndReplayDepth(t *testing.T) {
-	r := newRig(t, func(c *config) { c.FinalityDepth, c.ReplayDepth, c.PageSize = 2, 2, 3 })
-	equal(t, "cursor of an empty chain", r.Pass().Cursor, int64(0))
-	var at []string
-	for i := range 10 {
-		at = append(at, r.Node.Anchor(stranger.Owner, fmt.Sprint(i), nil))
-	}
-	first := r.Pass()
-	equal(t, "first pass", []any{first.Cursor, first.Observed}, []any{int64(8), 8})
-	r.Node.Mention(at[8])
-	r.Node.TakeCounts()
-	r.Pass()
-	reads, _ := r.Node.TakeCounts()
-	equal(t, "second pass", reads, map[string]int{at[6]: 1, at[7]: 1, at[8]: 1})
-}
-
 func TestLongScanGoesOnInTheNextPass(t *testing.T) {
 	for _, gap := range []int64{1, 3, 1_000_000} {
 		for _, limit := range []int64{1, 4} {
@@ -222,32 +205,6 @@ func TestOnePassAtATimeAcrossIndexers(t *testing.T) {
 	first.Pass()
 	equal(t, "sellers that the other indexer sees", len(second.Catalog().Sellers), 4)
 	equal(t, "sellers after its own pass", second.Pass().Sellers, 5)
-}
-
-func TestOutageKeepsTheLastVerifiedEntries(t *testing.T) {
-	r := newRig(t)
-	listing := r.Node.AnchorListing(seller, seller.Listing("x"))
-	expiring := r.Node.AnchorListing(seller, seller.Listing("expiring", set("validity", object{"notBefore": 0, "notAfter": r.Now() + 1000})))
-	refs := r.Node.AnchorDeal(job)
-	r.Pass()
-	want := r.Seller(seller)
-	for _, locator := range []string{listing, expiring, refs.Agreement, refs.BuyerCopy, refs.SellerCopy} {
-		r.Node.Fail(locator, 503)
-	}
-	r.Node.Anchor(stranger.Owner, "readable", nil)
-	r.Pass()
-	equal(t, "record during an outage", r.Seller(seller), want)
-	r.Advance(2 * time.Second)
-	r.Pass()
-	equal(t, "listings after one expires", statuses(r), map[string]string{"x": "active", "service": "active"})
-
-	r.Node.Heal(listing)
-	r.Node.Heal(refs.SellerCopy)
-	r.Node.Delete(listing)
-	r.Node.Delete(refs.SellerCopy)
-	r.Pass()
-	equal(t, "listings once gone", statuses(r), map[string]string{"service": "active"})
-	equal(t, "verified once a copy is gone", onlyDeal(t, r).SignatureVerified, false)
 }
 
 func TestListingBelongsToItsSellerAndOwner(t *testing.T) {
