@@ -15,39 +15,21 @@ var (
 	dacsRetry = spin.Model{File: "dacs_retry.pml", Defines: "LOCATORS=4 SLOTS=2 RETRIES=2 REJECTED_READS=1 DELAY=1", Claim: "DXG4_none_starves"}
 	// DX-G-9
 	dacsNode = spin.Model{File: "dacs_node.pml", Defines: "IDS=4 PAGE=2", Claim: "DXG9_heals"}
-
-	dacsLongSearches = []spin.Model{
-		{File: dacsNode.File, Defines: "IDS=6 PAGE=3", Claim: dacsNode.Claim},
-		{File: dacsQueue.File, Defines: "OWN=5 OTHERS=2 MARKERS=2", Claim: dacsQueue.Claim},
-		{File: dacsQueue.File, Defines: "OWN=4 OTHERS=4 MARKERS=3", Claim: dacsQueue.Claim},
-		{File: dacsRetry.File, Defines: "LOCATORS=4 SLOTS=2 RETRIES=2 REJECTED_READS=1 DELAY=2", Claim: dacsRetry.Claim},
-		{File: dacsRetry.File, Defines: "LOCATORS=5 SLOTS=3 RETRIES=3 REJECTED_READS=2 DELAY=1", Claim: dacsRetry.Claim},
-	}
 )
 
 func TestDACSSearch(t *testing.T) {
-	need.Programs(t, "spin", "gcc")
-	all := []spin.Model{dacsQueue, dacsRetry, dacsNode}
+	search(t, dacsQueue, dacsRetry, dacsNode)
 	if need.Long() {
-		all = append(all, dacsLongSearches...)
-	}
-	for _, m := range all {
-		t.Run(m.String(), func(t *testing.T) {
-			t.Parallel()
-			m.Holds(t)
-		})
+		search(t,
+			within(dacsNode, "IDS=6 PAGE=3"),
+			within(dacsQueue, "OWN=5 OTHERS=2 MARKERS=2"),
+			within(dacsQueue, "OWN=4 OTHERS=4 MARKERS=3"),
+			within(dacsRetry, "LOCATORS=4 SLOTS=2 RETRIES=2 REJECTED_READS=1 DELAY=2"),
+			within(dacsRetry, "LOCATORS=5 SLOTS=3 RETRIES=3 REJECTED_READS=2 DELAY=1"))
 	}
 }
 
-// A twin has the bounds of a search that passes, and one fault. Those with no
-// fault show that a guarantee needs its condition.
-type dacsTwin struct {
-	search          spin.Model
-	property, fault string
-	claim           bool // the property is liveness, and not an assertion
-}
-
-var dacsTwins = []dacsTwin{
+var dacsTwins = []twin{
 	{dacsQueue, "DXG2_owners_first", "UNREADABLE_STAYS_AHEAD", true},
 	{dacsQueue, "DXG2_in_time", "NO_PRIORITY", false},
 	{dacsQueue, "DXG3_none_starves", "ONLY_OWNERS_IF_ANY", true},
@@ -62,7 +44,7 @@ var dacsTwins = []dacsTwin{
 	{dacsNode, "DXG9_heals", "DEAD_LETTER_GIVEN_UP", true},
 }
 
-var dacsLongTwins = []dacsTwin{
+var dacsLongTwins = []twin{
 	{dacsQueue, "DXG2_owners_first", "MENTION_MOVES_BACK", true},
 	{dacsQueue, "DXG3_without_its_condition", "", true},
 	{dacsRetry, "DXG4_none_starves", "TRANSIENT_TAKE_ALL", true},
@@ -75,37 +57,14 @@ var dacsLongTwins = []dacsTwin{
 }
 
 func TestDACSTwin(t *testing.T) {
-	need.Programs(t, "spin", "gcc")
-	all := dacsTwins
+	refute(t, dacsTwins...)
 	if need.Long() {
-		all = append(all, dacsLongTwins...)
-	}
-	for _, twin := range all {
-		t.Run(twin.property+"/"+twin.fault, func(t *testing.T) {
-			t.Parallel()
-			m := twin.search
-			m.Claim = ""
-			if twin.claim {
-				m.Claim, m.Defines = twin.property, m.Defines+" LIVENESS_ONLY"
-			}
-			if twin.fault != "" {
-				m.Defines += " TWIN=" + twin.fault
-			}
-			m.Refutes(t, twin.property)
-		})
+		refute(t, dacsLongTwins...)
 	}
 }
 
 func TestEveryDACSPropertyAndFaultHasATwin(t *testing.T) {
-	used := map[string]bool{}
-	for _, twin := range append(dacsTwins, dacsLongTwins...) {
-		used[twin.property], used[twin.fault] = true, true
-	}
-	for _, file := range []string{dacsQueue.File, dacsRetry.File, dacsNode.File} {
-		for _, name := range append(find(t, file, `\b(DX[A-Z]+\d_\w+)`), find(t, file, `TWIN [!=]= (\w+)`)...) {
-			if !used[name] {
-				t.Errorf("no twin has %s of %s", name, file)
-			}
-		}
+	for _, pattern := range []string{`\b(DX[A-Z]+\d_\w+)`, `TWIN [!=]= (\w+)`} {
+		requireTwins(t, append(dacsTwins, dacsLongTwins...), pattern, dacsQueue.File, dacsRetry.File, dacsNode.File)
 	}
 }
