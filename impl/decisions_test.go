@@ -11,7 +11,7 @@ import (
 	"github.com/signeddir/signeddir/wire"
 )
 
-// TestDecisions is a quick test of the deciding code, which is run once for each
+// TestDecisions is a quick test of the deciding code, which is the first to try each
 // of its mutants (docs/mutants.md). The thorough ones are in package harness.
 func TestDecisions(t *testing.T) {
 	t.Run("timestamp range", timestampRange)
@@ -19,7 +19,6 @@ func TestDecisions(t *testing.T) {
 	t.Run("hints", timestampHints)
 	t.Run("page room", pageEnds)
 	t.Run("cursors", cursorsOfOtherRuns)
-	t.Run("model", agreesWithModel)
 }
 
 func timestampRange(t *testing.T) {

@@ -120,6 +120,9 @@ func TestPOL10ChangesLargerThanABatch(t *testing.T) {
 	if records, _ := r.onDisk(); records != 0 || r.Stats().Blocked != n || len(r.scrubbed) != n {
 		t.Errorf("POL-3: %d are on disk, %d were taken down, and %d scrubbed after their deletion", records, r.Stats().Blocked, len(r.scrubbed))
 	}
+	if len(r.index.authors) > 0 {
+		t.Errorf("the index still has %d authors", len(r.index.authors))
+	}
 	// A kill may have cut the scrub short.
 	clear(r.scrubbed)
 	r.open(WithPolicy(wire.Policy{BlockedAuthors: second}))

@@ -2,31 +2,21 @@ package model_test
 
 import (
 	"crypto/ed25519"
-	"encoding/hex"
-	"encoding/json"
-	"fmt"
-	"reflect"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/signeddir/signeddir/model"
-	"github.com/signeddir/signeddir/vectors"
 	"github.com/signeddir/signeddir/wire"
 )
 
-// TestDecisions is a quick test, which is run once for each mutant of the model
-// (docs/mutants.md). It replays the committed vectors, which two other
-// implementations pass, and adds what they have no means to ask.
+// TestDecisions asks the model what the vectors have no means to ask. For the rest,
+// the tests of vectors/internal/generate hold it to the committed vectors, which
+// other implementations pass.
 func TestDecisions(t *testing.T) {
 	t.Run("form", recordForm)
 	t.Run("table", fullTable)
 	t.Run("two steps", twoSteps)
 	t.Run("policy between the steps", policyBetweenSteps)
 	t.Run("addresses", addressesShareQuotas)
-	for _, name := range []string{"scenarios.json", "records.json", "policy.json"} {
-		t.Run(name, func(t *testing.T) { replayFile(t, name) })
-	}
 }
 
 var small = model.Settings{
@@ -81,181 +71,31 @@ func twoSteps(t *testing.T) {
 	}
 }
 
-type hexBytes []byte
-
-func (h *hexBytes) UnmarshalText(text []byte) (err error) {
-	*h, err = hex.DecodeString(string(text))
-	return err
-}
-
-// A step is the part of vectors/schema.json that the model has a say in.
-type step struct {
-	Rules                         []string
-	Record, UseCursor, SaveCursor string
-	Request                       struct {
-		Op, Connection, Source                  string
-		Settings                                model.Settings
-		Policy                                  json.RawMessage
-		Now, Timestamp                          int64
-		Bytes, AuthorPubkey, Payload, Signature hexBytes
-	}
-	Expect struct {
-		model.Answer
-		Records     []string
-		More, Valid *bool
-		ErrorNames  string
-		Digest      hexBytes
-	}
-}
-
-// A replay is the state of one case.
-type replay struct {
-	*testing.T
-	d             *model.Directory
-	settings      model.Settings
-	now           int64
-	labels        map[string]string // by signature
-	cursors       map[string]int64
-	subscriptions map[string]int64
-}
-
-func replayFile(t *testing.T, name string) {
-	var file struct {
-		Cases []struct {
-			Name  string
-			Steps []step
-		}
-	}
-	data, err := vectors.FS.ReadFile(name)
-	if err != nil || json.Unmarshal(data, &file) != nil || len(file.Cases) == 0 {
-		t.Fatal("no cases", err)
-	}
-	for _, c := range file.Cases {
-		t.Run(c.Name, func(t *testing.T) {
-			r := replay{T: t, labels: map[string]string{}}
-			for _, s := range c.Steps {
-				r.play(s)
-			}
-		})
-	}
-}
-
 func fromWire(r wire.Record) model.Record {
 	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
 }
 
-func (r *replay) same(s step, got, want any) {
-	if !reflect.DeepEqual(got, want) {
-		r.Fatalf("%s: %s %s: got %+v, want %+v", strings.Join(s.Rules, " "), s.Request.Op, s.Record, got, want)
+// policyBetweenSteps is POL-2, with PUB-19.
+func policyBetweenSteps(t *testing.T) {
+	d, r := model.New(small), fromWire(wire.Sign(ed25519.NewKeyFromSeed(make([]byte, 32)), 100, nil))
+	_, admitted := d.Admit(100, "", r)
+	d.SetPolicy(100, model.Policy{BlockedAuthors: [][]byte{r.Author}})
+	if a := d.Store(100, "", r); !admitted || a.Rule != "POL-2" {
+		t.Errorf("admitted: %v; then %+v", admitted, a)
 	}
 }
 
-func (r *replay) play(s step) {
-	if s.Expect.ErrorNames != "" {
-		return
-	}
-	switch q := s.Request; q.Op {
-	case "reset":
-		r.d, r.now, r.cursors, r.subscriptions = model.New(q.Settings), q.Now, map[string]int64{}, map[string]int64{}
-		r.settings = q.Settings
-		r.d.SetPolicy(r.now, r.policy(q.Policy))
-	case "policy":
-		r.d.SetPolicy(r.now, r.policy(q.Policy))
-	case "clock":
-		r.now = q.Now
-	case "sweep":
-		r.d.Sweep(r.now)
-	case "restart":
-		r.settings = q.Settings
-		r.d.RestartWith(r.now, q.Settings, r.policy(q.Policy))
-		clear(r.subscriptions)
-	case "verify":
-		record := model.Record{Author: q.AuthorPubkey, Timestamp: q.Timestamp, Payload: q.Payload, Signature: q.Signature}
-		r.same(s, record.Digest(), []byte(s.Expect.Digest))
-		if s.Expect.Valid != nil {
-			r.same(s, record.Valid(), *s.Expect.Valid)
-		}
-	case "replicate":
-		var record wire.Record
-		if record.UnmarshalCBOR(q.Bytes) == nil {
-			r.labels[string(record.Signature[:])] = s.Record
-			a := r.d.Replicate(r.now, fromWire(record))
-			r.same(s, a.Status, s.Expect.Status)
-			r.same(s, a.Rule, s.Rules[0])
-		}
-	case "poll":
-		r.poll(s)
-	case "send":
-		if request, err := wire.ParseRequest(q.Bytes); err == nil && len(q.Bytes) <= wire.MaxRequestBytes {
-			r.send(s, request)
+// addressesShareQuotas is RATE-2.
+func addressesShareQuotas(t *testing.T) {
+	for _, c := range []struct{ first, second, rule string }{
+		{"2001:db8::1", "2001:db8::ffff:0:0:2", "PUB-5"}, {"2001:db8::1", "2001:db8:0:1::1", "PUB-6"},
+		{"192.0.2.1", "::ffff:192.0.2.1", "PUB-5"}, {"192.0.2.1", "192.0.2.0", "PUB-6"},
+	} {
+		d := model.New(small)
+		d.Publish(100, c.first, unsigned(100))
+		d.Publish(100, c.first, unsigned(100))
+		if a := d.Publish(100, c.second, unsigned(100)); a.Rule != c.rule {
+			t.Errorf("%s after %s: %+v, and not %s", c.second, c.first, a, c.rule)
 		}
 	}
-}
-
-func (r *replay) send(s step, q wire.Request) {
-	position, enabled := r.cursors[s.UseCursor], s.Expect.Status != "disabled"
-	switch q.Type {
-	case wire.TypePublish:
-		a := r.d.Publish(r.now, s.Request.Source, fromWire(q.Record))
-		if a.Status == "stored" {
-			r.labels[string(q.Record.Signature[:])] = s.Record
-		}
-		s.Expect.Rule = s.Rules[0]
-		r.same(s, a, s.Expect.Answer)
-	case wire.TypeGet:
-		records, ok := r.d.Get(r.now, q.Author[:])
-		r.same(s, ok, enabled)
-		r.sameRecords(s, records)
-	case wire.TypeList:
-		page, ok := r.d.List(r.now, q.Since, position, q.Limit)
-		r.same(s, ok, enabled)
-		if ok {
-			r.sameRecords(s, recordsOf(page))
-			r.same(s, &page.More, s.Expect.More)
-			r.save(s.SaveCursor, page.Cursor)
-		}
-	case wire.TypeSubscribe:
-		if q.Cursor == "" && s.UseCursor == "" {
-			position = r.d.Head()
-		}
-		if enabled {
-			r.subscriptions[s.Request.Connection] = position
-			r.save(s.SaveCursor, position)
-		}
-	}
-}
-
-func (r *replay) poll(s step) {
-	var records []model.Record
-	for position, more := r.subscriptions[s.Request.Connection]; more && len(records) <= len(s.Expect.Records); {
-		page, _ := r.d.List(r.now, 0, position, 1000)
-		for i, e := range page.Entries {
-			r.save(fmt.Sprint(s.SaveCursor, ".", len(records)+i), e.Position)
-		}
-		records, position, more = slices.Concat(records, recordsOf(page)), page.Cursor, page.More
-		r.subscriptions[s.Request.Connection] = position
-		r.save(s.SaveCursor, position)
-	}
-	r.sameRecords(s, records)
-}
-
-func (r *replay) save(name string, position int64) {
-	if name != "" {
-		r.cursors[name] = position
-	}
-}
-
-func recordsOf(page model.Page) (records []model.Record) {
-	for _, e := range page.Entries {
-		records = append(records, e.Record)
-	}
-	return records
-}
-
-func (r *replay) sameRecords(s step, records []model.Record) {
-	var labels []string
-	for _, record := range records {
-		labels = append(labels, r.labels[string(record.Signature)])
-	}
-	r.same(s, fmt.Sprint(labels), fmt.Sprint(s.Expect.Records))
 }

@@ -3,7 +3,6 @@
 package machine
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -193,9 +192,7 @@ var sameAnswers = cmp.Options{
 	cmpopts.EquateEmpty(),
 	cmpopts.IgnoreFields(wire.Result{}, "Message"),
 	// cmp would walk the keys and signatures byte by byte.
-	cmp.Comparer(func(a, b wire.Record) bool {
-		return a.Author == b.Author && a.Timestamp == b.Timestamp && a.Signature == b.Signature && bytes.Equal(a.Payload, b.Payload)
-	}),
+	cmp.Comparer(rig.Same),
 }
 
 // Same fails the run, citing rule, unless the two are equal.
@@ -404,6 +401,11 @@ func (m *Machine) sweep(t *rapid.T) {
 	m.Model.Sweep(m.Now())
 	if !refusedIf(t, !m.Settings.Enabled, m.d.Sweep(context.Background())) {
 		Same(t, "TIME-1, TIME-2: records after a sweep", int64(len(m.Model.Held())), m.d.Stats().Records)
+		var size int64
+		for _, e := range m.Model.Held() {
+			size += int64(len(e.Payload))
+		}
+		Same(t, "the bytes of their payloads", size, m.d.Stats().Bytes)
 		m.checkPlaces(t)
 	}
 }
@@ -446,9 +448,7 @@ func (m *Machine) checkState(t *rapid.T) {
 	if held > m.Settings.MaxTotalEntries+int64(len(m.policy.PinnedAuthors))*m.Settings.MaxEntriesPerAuthor {
 		t.Fatalf("G-2: %d records are held", held)
 	}
-	slices.SortStableFunc(want, func(a, b wire.Record) int { return int(a.Timestamp - b.Timestamp) })
-	oldest, _ := m.d.Oldest(context.Background(), 0, 3, 100)
-	Same(t, "the oldest records", want[:min(len(want), 3)], oldest)
+	m.checkOldest(t, want)
 	m.noteState()
 
 	for _, r := range m.readers {
@@ -465,5 +465,28 @@ func (m *Machine) checkState(t *rapid.T) {
 		m.note(len(events) > 0, "push")
 		m.note(len(events) > 0 && r.authors != nil, "push of some authors")
 		r.position = due.Cursor
+	}
+}
+
+// checkOldest asks for the visible records by time, under each of the three bounds.
+func (m *Machine) checkOldest(t *rapid.T, visible []wire.Record) {
+	slices.SortStableFunc(visible, func(a, b wire.Record) int { return int(a.Timestamp - b.Timestamp) })
+	for _, q := range []struct {
+		from         int64
+		limit, bytes int
+	}{{0, 3, 100}, {0, 100, 2}, {m.Now() - 1, 2, 3}, {m.Now(), 1, 100}, {0, 0, 100}} {
+		var want []wire.Record
+		room := q.bytes
+		for _, r := range visible {
+			if r.Timestamp < q.from {
+				continue
+			}
+			room -= len(r.Payload)
+			if room >= 0 && len(want) < q.limit {
+				want = append(want, r)
+			}
+		}
+		got, _ := m.d.Oldest(context.Background(), q.from, q.limit, q.bytes)
+		Same(t, "the oldest records", want, got)
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -23,11 +24,37 @@ var operators = map[string]map[string]string{
 
 var operator = regexp.MustCompile(`^(\+\+|--|&&|\|\||[<>=!]=|[-+*/%<>])`)
 
-// fromGremlins returns the mutants in gremlins' report on the folder pkg, for
-// that package's TestDecisions to catch. Gremlins would build once for each,
-// leave out the conditions of switch cases, and count one that does not compile
-// as killed.
+// rounds has the tests for a package's generated mutants, the quickest first.
+var rounds = map[string][]catcher{
+	"model": {{test: "TestDecisions", pkg: "model"}, {test: "TestCommittedFilesAreCurrent", pkg: "vectors/internal/generate"}},
+	"impl": {
+		{test: "TestDecisions", pkg: "impl"}, {test: "TestFaultGetWaitsForItsEviction", pkg: "harness"},
+		{test: "TestMachine/memory", pkg: "harness"}, {test: "TestLinearizableInProcess", pkg: "harness"},
+	},
+}
+
+// runRounds gives each test the mutants that those before it have missed.
+func (r *runner) runRounds(ctx context.Context, mutants []mutant, tests []catcher) (err error) {
+	for _, c := range tests {
+		for i := range mutants {
+			mutants[i].test, mutants[i].pkg = c.test, c.pkg
+		}
+		r.caught, r.missed = 0, nil
+		if err = r.run(ctx, mutants); len(r.missed) == 0 || ctx.Err() != nil {
+			break
+		}
+		mutants = r.missed
+	}
+	return err
+}
+
+// fromGremlins returns the mutants in gremlins' report on the folder pkg. Gremlins
+// would build once for each, leave out the conditions of switch cases, and count
+// one that does not compile as killed.
 func fromGremlins(root, pkg, reportFile string) (mutants []mutant, err error) {
+	if rounds[pkg] == nil {
+		return nil, fmt.Errorf("-package is %q, and must be model or impl", pkg)
+	}
 	var report struct {
 		Files []struct {
 			Name      string `json:"file_name"`
@@ -60,7 +87,7 @@ func fromGremlins(root, pkg, reportFile string) (mutants []mutant, err error) {
 			}
 			name := fmt.Sprintf("%s:%d:%d %s to %s", file, m.Line, m.Column, old, changed)
 			// The spaces keep the new operator apart from its neighbours.
-			mutants = append(mutants, mutant{name, "", file, old, " " + changed + " ", catcher{test: "TestDecisions", pkg: pkg, offset: offset}})
+			mutants = append(mutants, mutant{name, "", file, old, " " + changed + " ", catcher{pkg: pkg, offset: offset}})
 		}
 	}
 	slices.SortFunc(mutants, func(a, b mutant) int { return cmp.Or(cmp.Compare(a.file, b.file), a.offset-b.offset) })

@@ -61,6 +61,9 @@ func run(ctx context.Context, r *runner, report, pkg string, patterns []string) 
 	if err != nil {
 		return err
 	}
+	if report != "" {
+		return r.runRounds(ctx, chosen, rounds[pkg])
+	}
 	return r.run(ctx, chosen)
 }
 

@@ -26,10 +26,11 @@ type runner struct {
 
 	scratch string
 
-	mu                   sync.Mutex // guards the fields below
-	out                  io.Writer
-	caught, byVectors    int
-	missed, brokenChecks int
+	mu                sync.Mutex // guards the fields below
+	out               io.Writer
+	caught, byVectors int
+	brokenChecks      int
+	missed            []mutant
 }
 
 // A program is the tests of one package, and the mutants that are built into it.
@@ -113,8 +114,8 @@ func (r *runner) run(ctx context.Context, mutants []mutant) (err error) {
 	}
 	fmt.Fprintf(r.out, "\n%d of %d mutants caught, %d of them by the vectors with the right rule, in %.0f s\n",
 		r.caught, len(mutants), r.byVectors, time.Since(began).Seconds())
-	if r.missed+r.brokenChecks > 0 {
-		return fmt.Errorf("mutants missed: %d; tests that do not pass without a mutant: %d", r.missed, r.brokenChecks)
+	if len(r.missed)+r.brokenChecks > 0 {
+		return fmt.Errorf("mutants missed: %d; tests that do not pass without a mutant: %d", len(r.missed), r.brokenChecks)
 	}
 	return nil
 }
@@ -217,7 +218,7 @@ func (r *runner) try(ctx context.Context, binary string, m mutant) error {
 			r.byVectors++
 		}
 	} else {
-		r.missed, word = r.missed+1, "MISSED"
+		r.missed, word = append(r.missed, m), "MISSED"
 	}
 	fmt.Fprintf(r.out, "%s  %-7s %-34s %5.1f s  %s: %s\n", word, m.rule, m.name, time.Since(began).Seconds(), m.test, how)
 	if r.verbose {
