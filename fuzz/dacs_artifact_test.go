@@ -145,15 +145,12 @@ func FuzzDACSArtifact(f *testing.F) {
 	})
 }
 
-// dacsSigned returns the text that an artifact's signature covers.
+// dacsSigned returns the hash of what an artifact's signature covers.
 func dacsSigned(k dacsKind, o dacs.Object) string {
-	o = maps.Clone(o)
-	delete(o, "signature")
-	delete(o, "signatures")
 	if k.name == "bundle" {
-		delete(o, "anchoredByRole")
+		return fake.Hash(o, "anchoredByRole")
 	}
-	return new(dacsWriter).write(o)
+	return fake.Hash(o)
 }
 
 // dacsReplace copies v with its nth value, counted depth first, replaced or removed.

@@ -2,9 +2,7 @@ package fuzz
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"math"
 	"reflect"
@@ -12,11 +10,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -50,27 +48,25 @@ func FuzzDACSCanonical(f *testing.F) {
 			t.Fatalf("the compact form %s (%v) is another value", compact, err)
 		}
 
-		var w dacsWriter
-		expected := w.write(want)
+		expected := fake.Canonical(want)
+		outOfRange, longRun := dacsQuirks(want)
 		canonical, err := dacs.Canonical(got)
-		if (err != nil) != w.outOfRange {
-			t.Fatalf("Canonical: %v, but a number is out of range: %v", err, w.outOfRange)
+		if (err != nil) != outOfRange {
+			t.Fatalf("Canonical: %v, but a number is out of range: %v", err, outOfRange)
 		}
 		if err != nil {
 			return
 		}
-		if !w.longRun && string(canonical) != expected || strings.Count(string(canonical), dacsJoiner) != bytes.Count(compact, []byte(dacsJoiner)) {
+		if !longRun && string(canonical) != expected || strings.Count(string(canonical), dacsJoiner) != bytes.Count(compact, []byte(dacsJoiner)) {
 			t.Fatalf("the canonical form is %+q, want %+q", canonical, expected)
 		}
 		back, _ := dacs.Parse(canonical)
 		if again, err := dacs.Canonical(back); err != nil || !bytes.Equal(again, canonical) {
 			t.Fatalf("the canonical form of %+q is %+q (%v)", canonical, again, err)
 		}
-		if o, ok := want.(dacs.Object); ok && !w.longRun {
-			delete(o, "signature")
-			delete(o, "signatures")
-			if hash, err := dacs.ContentHash(got.(dacs.Object)); hash != fmt.Sprintf("%x", sha256.Sum256([]byte(w.write(o)))) {
-				t.Fatalf("the content hash %s (%v) is not that of %s", hash, err, w.write(o))
+		if o, ok := want.(dacs.Object); ok && !longRun {
+			if hash, err := dacs.ContentHash(got.(dacs.Object)); hash != fake.Hash(o) {
+				t.Fatalf("the content hash is %s (%v), want %s", hash, err, fake.Hash(o))
 			}
 		}
 	})
@@ -131,50 +127,16 @@ func dacsDepth(v any) (depth int) {
 
 const dacsJoiner = "\u034f"
 
-// dacsWriter writes the canonical form the slow and plain way.
-type dacsWriter struct {
-	outOfRange bool // there is no canonical form
-	longRun    bool // package norm broke up a run of marks, so its NFC is no reference
-}
-
-func (w *dacsWriter) write(v any) string {
-	var parts []string
-	switch v := v.(type) {
-	case dacs.Object:
-		for _, name := range slices.SortedFunc(maps.Keys(v), func(a, b string) int {
-			return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b)))
-		}) {
-			parts = append(parts, dacsQuote(name)+":"+w.write(v[name]))
+// dacsQuirks reports whether v has a number with no canonical form, and a run of
+// marks that package norm breaks up, so that its NFC is no reference.
+func dacsQuirks(v any) (outOfRange, longRun bool) {
+	dacsVisit(v, func(v any) {
+		switch v := v.(type) {
+		case float64:
+			outOfRange = outOfRange || math.Abs(v) >= 1<<53
+		case string:
+			longRun = longRun || strings.Count(norm.NFC.String(v), dacsJoiner) != strings.Count(v, dacsJoiner)
 		}
-		return "{" + strings.Join(parts, ",") + "}"
-	case []any:
-		for _, item := range v {
-			parts = append(parts, w.write(item))
-		}
-		return "[" + strings.Join(parts, ",") + "]"
-	case string:
-		s := norm.NFC.String(v)
-		w.longRun = w.longRun || strings.Count(s, dacsJoiner) != strings.Count(v, dacsJoiner)
-		return dacsQuote(s)
-	case float64:
-		w.outOfRange = w.outOfRange || math.Abs(v) >= 1<<53
-		if v == 0 {
-			return "0"
-		}
-	}
-	text, _ := json.Marshal(v) // prints numbers as ECMAScript does
-	return string(text)
-}
-
-func dacsQuote(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if r < ' ' || r == '"' || r == '\\' {
-			escaped, _ := json.Marshal(string(r))
-			b.Write(escaped[1 : len(escaped)-1])
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return `"` + b.String() + `"`
+	})
+	return outOfRange, longRun
 }

@@ -175,8 +175,7 @@ func dacsReadTable(status int, reply dacs.Object) node.Code {
 	hashed := maps.Clone(data)
 	delete(hashed, "signature")
 	delete(hashed, "signatures")
-	var w dacsWriter
-	w.write(hashed)
+	outOfRange, _ := dacsQuirks(hashed)
 	switch {
 	case status >= 500:
 		return node.Unavailable
@@ -190,7 +189,7 @@ func dacsReadTable(status int, reply dacs.Object) node.Code {
 		return node.InvalidResponse
 	case units("owner") > 512 || units("programName") > 1024,
 		!isObject && reply["data"] != nil && dacsReserved.MatchString(text("programName")),
-		isObject && (dacsDepth(data) > 128 || w.outOfRange):
+		isObject && (dacsDepth(data) > 128 || outOfRange):
 		return node.Rejected
 	}
 	return ""

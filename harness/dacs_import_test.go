@@ -63,9 +63,7 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 			met.Note(made > 0 && rows["imported"] == "", "died between the two files")
 			met.Note(rows["migrating"] == int64(1), "died while migrating")
 		}
-		if err := errors.Join(load(smooth.Indexer), load(rough.Indexer), load(rough.Indexer)); err != nil {
-			t.Fatalf("%v", err)
-		}
+		rig.NoError(t, errors.Join(load(smooth.Indexer), load(rough.Indexer), load(rough.Indexer)))
 		world.Equal(t, "DX-G-6: the index after an interrupted import", rough.Dump(), smooth.Dump())
 
 		imported := world.Settled(smooth.Catalog(), source)
@@ -93,9 +91,7 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 	_ = os.Remove(path)
 	db, err := sql.Open("sqlite", path)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
+	rig.NoError(t, err)
 	defer db.Close()
 	db.SetMaxOpenConns(1)
 	exec := func(query string, args ...any) {
@@ -147,9 +143,7 @@ func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 		"scan-state": dacs.Object{"schemaVersion": schema, "lastSeenTxId": s.Cursor, "listings": listings, "deals": deals, "programs": programs, "revocations": revocations},
 	} {
 		text, err := json.Marshal(value)
-		if err != nil {
-			t.Fatalf("%v", err)
-		}
+		rig.NoError(t, err)
 		exec(`INSERT INTO kv_state VALUES (?, ?)`, key, string(text))
 	}
 	exec(`COMMIT`)

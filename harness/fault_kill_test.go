@@ -40,9 +40,7 @@ func newFaultVictim(t *testing.T, payload int) *faultVictim {
 
 func (v *faultVictim) connect(p *rig.Process) *client.Client {
 	c, err := client.New(p.URL, client.Options{Verifier: client.Verifier{TTL: 1 << 30 * time.Second}, Timeout: 90 * time.Second})
-	if err != nil {
-		v.t.Fatal(err)
-	}
+	rig.NoError(v.t, err)
 	return c
 }
 

@@ -43,9 +43,8 @@ func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 		ctx, st := t.Context(), faults.NewStore(memstore.New())
 		d := rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock())
 		old, next := rig.Signed(0, rig.T0-1, "old"), rig.Signed(0, rig.T0, "new")
-		if _, err := d.Publish(ctx, "", old); err != nil {
-			t.Fatal(err)
-		}
+		_, err := d.Publish(ctx, "", old)
+		rig.NoError(t, err)
 		s, _ := d.Subscribe(ctx, "")
 		open := faultGate(t, st)
 
@@ -93,9 +92,8 @@ func TestFaultGetWaitsForItsEviction(t *testing.T) {
 		ctx, st, s := t.Context(), faults.NewStore(memstore.New()), rig.Unlimited()
 		s.MaxTotalEntries = 2
 		d := rig.OpenStore(t, st, s, rig.NewClock())
-		if _, err := d.Replicate(ctx, rig.Signed(0, rig.T0, ""), rig.Signed(1, rig.T0, "")); err != nil {
-			t.Fatal(err)
-		}
+		_, err := d.Replicate(ctx, rig.Signed(0, rig.T0, ""), rig.Signed(1, rig.T0, ""))
+		rig.NoError(t, err)
 		open := faultGate(t, st)
 		d.Submit(ctx, "", rig.Signed(2, rig.T0, ""))
 		synctest.Wait()
@@ -215,15 +213,12 @@ func TestFaultRestoredCopyHidesNothing(t *testing.T) {
 	run := func(dir string, authors ...int) *impl.Directory {
 		d := rig.OpenFolder(t, dir, rig.Unlimited(), rig.NewClock())
 		for _, author := range authors {
-			if _, err := d.Publish(t.Context(), "", rig.Signed(author, rig.T0, "")); err != nil {
-				t.Fatal(err)
-			}
+			_, err := d.Publish(t.Context(), "", rig.Signed(author, rig.T0, ""))
+			rig.NoError(t, err)
 		}
 		return d
 	}
-	if err := errors.Join(run(live, 0).Close(), os.CopyFS(backup, os.DirFS(live))); err != nil {
-		t.Fatal(err)
-	}
+	rig.NoError(t, errors.Join(run(live, 0).Close(), os.CopyFS(backup, os.DirFS(live))))
 	read, _ := run(live, 1, 2).List(t.Context(), wire.Query{})
 	for _, authors := range [][]int{{3, 4, 5}, nil} { // the second time, after one more restart
 		restored := run(backup, authors...)

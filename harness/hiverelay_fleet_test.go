@@ -5,7 +5,6 @@ package harness
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,7 +16,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -186,8 +184,8 @@ func TestHiveRelayRemoteKey(t *testing.T) {
 		hive.Vouch(hive.BridgeKey, hive.StrangerKey),
 	}
 	for name, proxy := range map[string]func(*testing.T, string) string{
-		"directly": func(_ *testing.T, base string) string { return base },
-		"httputil": hiveGoProxy, "tcp": hiveForwarder, "nginx": hiveNginx,
+		"directly": func(_ *testing.T, base string) string { return base }, // as through a TLS terminator, which only copies bytes
+		"httputil": hiveGoProxy, "nginx": hiveNginx,
 	} {
 		t.Run(name, func(t *testing.T) {
 			front := proxy(t, serve(hive.Fleet()))
@@ -208,30 +206,6 @@ func hiveGoProxy(t *testing.T, base string) string {
 	server := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
 	t.Cleanup(server.Close)
 	return server.URL
-}
-
-// hiveForwarder copies bytes, as a TLS terminator does.
-func hiveForwarder(t *testing.T, base string) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.NoError(t, err)
-	var copying sync.WaitGroup
-	copying.Go(func() {
-		for {
-			in, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			out, err := net.Dial("tcp", strings.TrimPrefix(base, "http://"))
-			if err != nil {
-				_ = in.Close()
-				continue
-			}
-			copying.Go(func() { _, _ = io.Copy(in, out); _ = in.Close() })
-			copying.Go(func() { _, _ = io.Copy(out, in); _ = out.Close() })
-		}
-	})
-	t.Cleanup(func() { _ = listener.Close(); copying.Wait() })
-	return "http://" + listener.Addr().String()
 }
 
 // hiveNginx has the least configuration that carries a WebSocket, with which

@@ -20,6 +20,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/signeddir/signeddir/harness/internal/faults"
 	"github.com/signeddir/signeddir/harness/internal/machine"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
@@ -42,22 +43,14 @@ type pipeRelay struct {
 // pipeProxy is the source that a pipeRelay trusts as a proxy.
 const pipeProxy = 255
 
-type slowStore struct {
-	store.Store
-	gate *sync.WaitGroup
-}
-
-func (s slowStore) Commit(b store.Batch) error {
-	s.gate.Wait()
-	return s.Store.Commit(b)
-}
-
 func withPipeRelay(t *testing.T, change func(*wire.Limits), test func(*testing.T, *pipeRelay)) {
 	synctest.Test(t, func(t *testing.T) {
 		limits := wire.DefaultLimits()
 		change(&limits)
 		p := &pipeRelay{t: t, conns: make(chan net.Conn), done: make(chan struct{})}
-		p.d = rig.OpenStore(t, slowStore{memstore.New(), &p.disk}, rig.Unlimited(), rig.NewClock())
+		st := faults.NewStore(memstore.New())
+		st.Syncing = func(store.Batch) { p.disk.Wait() }
+		p.d = rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock())
 		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: rig.Quiet, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.255/32")}})
 		rig.NoError(t, err)
 		var serving sync.WaitGroup
@@ -209,20 +202,13 @@ func TestLimitRequests(t *testing.T) {
 
 func TestSourceThatStopsReading(t *testing.T) {
 	withPipeRelay(t, func(l *wire.Limits) { l.MaxBufferBytes, l.MaxBufferBytesPerSource = 400_000, 200_000 }, func(t *testing.T, p *pipeRelay) {
-		for author := range 10 {
-			expect(t, p.d, rig.Signed(author, rig.T0, strings.Repeat("x", 8192)), wire.Stored)
-		}
-		stall := func(source byte) net.Conn {
-			conn := p.dial(source)
-			_, _ = io.WriteString(conn, "GET /v1/records HTTP/1.1\r\nHost: x\r\n\r\n")
-			synctest.Wait()
-			return conn
-		}
-		stalled := stall(1)
+		p.fill(10, 8192)
+		const list = "GET /v1/records HTTP/1.1\r\nHost: x\r\n\r\n"
+		stalled := p.stall(1, list)
 		p.probe(1, "maxBufferBytesPerSource")
 		p.probe(2, "")
 		p.socket(2).Send(wire.Request{ID: 1, Type: wire.TypeList})
-		stall(3)
+		p.stall(3, list)
 		p.probe(4, "maxBufferBytes")
 
 		time.Sleep(29 * time.Second)

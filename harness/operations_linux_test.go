@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/wire"
@@ -40,10 +41,10 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	var url, shared string
 	_, err := fmt.Fscan(out, &url, &shared)
 	rig.NoError(t, err)
-	if l := relayStatus(t, shared).Limits; l.MaxConnectionsPerSource >= l.MaxConnections {
+	if l := hive.Status(t, shared).Limits; l.MaxConnectionsPerSource >= l.MaxConnections {
 		t.Errorf("one source may take %d of %d connections", l.MaxConnectionsPerSource, l.MaxConnections)
 	}
-	if most := relayStatus(t, url).Limits.MaxConnections; most < files/4 || most > files/2 {
+	if most := hive.Status(t, url).Limits.MaxConnections; most < files/4 || most > files/2 {
 		t.Fatalf("with %d files, it advertises %d connections", files, most)
 	}
 

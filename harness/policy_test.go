@@ -14,7 +14,6 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/replica"
-	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -133,8 +132,7 @@ func TestThirtySixAddresses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var log rig.LockedBuffer
 			clock := rig.NewClock()
-			d := rig.OpenStore(t, nil, rig.Enabled(), clock, impl.WithLogger(slog.New(slog.NewTextHandler(&log, nil))),
-				func(o *tuning.Options) { o.Verify = func(wire.PublicKey, wire.Digest, [64]byte) bool { return true } })
+			d := rig.OpenStore(t, nil, rig.Enabled(), clock, impl.WithLogger(slog.New(slog.NewTextHandler(&log, nil))), trusting)
 			key := func(a, b, c int) wire.PublicKey { return wire.PublicKey{byte(a), byte(b), byte(c)} }
 			for minute := range minutes {
 				for i := range sellers {

@@ -15,6 +15,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/wire"
@@ -93,30 +94,14 @@ func TestSubscribingAgainEndsTheFirst(t *testing.T) {
 			}
 		}
 	}
-	if n := relayStatus(t, url).AttachedChannels; n != 1 {
+	if n := hive.Status(t, url).AttachedChannels; n != 1 {
 		t.Errorf("%d subscriptions", n)
 	}
 }
 
-// LIM-1.
+// LIM-1, for the bodies that TestConformURL does not send.
 func TestLongestRequest(t *testing.T) {
 	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock()), relay.Options{})
-	padded := func(size int) []byte { // {"id": 1, "type": "list", "": h'00...'}
-		head := "\xa3\x62id\x01\x64type\x64list\x60\x5a"
-		n := size - len(head) - 4
-		return append([]byte(head+string([]byte{0, byte(n >> 16), byte(n >> 8), byte(n)})), make([]byte, n)...)
-	}
-	socket := rig.DialSocket(t, url, nil)
-	if r := socket.Call(padded(131072)); r.Type != wire.TypePage {
-		t.Errorf("131,072 bytes: %+v", r.Result)
-	}
-	if r := socket.Call(padded(131073)); r.ID != 0 || r.Result.Status != wire.TooLarge {
-		t.Errorf("131,073 bytes: %+v", r.Result)
-	}
-	if _, _, err := socket.Read(t.Context()); websocket.CloseStatus(err) != 1009 {
-		t.Errorf("then %v, want close code 1009", err)
-	}
-
 	body := asJSON(rig.Signed(0, rig.T0, ""))
 	if got := post(t, url, nil, fmt.Appendf(body, "%*s", 131072-len(body), "")); got.Status != wire.Stored {
 		t.Errorf("a body of 131,072 bytes: %+v", got)
@@ -221,14 +206,6 @@ func TestDisabledRelay(t *testing.T) {
 	}
 }
 
-func relayStatus(t testing.TB, url string) wire.RelayStatus {
-	t.Helper()
-	var s struct{ SignedDirectory wire.RelayStatus }
-	_, body := fetch(t, "GET", url+"/status", nil, nil)
-	rig.NoError(t, json.Unmarshal(body, &s))
-	return s.SignedDirectory
-}
-
 // HTTP-5, and /metrics.
 func TestStatusAndMetrics(t *testing.T) {
 	s, clock := rig.Unlimited(), rig.NewClock()
@@ -260,7 +237,7 @@ func TestStatusAndMetrics(t *testing.T) {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}
-	if got := relayStatus(t, url); got.Limits != wire.DefaultLimits() || len(got.Peers) != 1 {
+	if got := hive.Status(t, url); got.Limits != wire.DefaultLimits() || len(got.Peers) != 1 {
 		t.Errorf("limits and peers: %+v", got)
 	}
 

@@ -4,14 +4,13 @@ package harness
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
@@ -24,27 +23,9 @@ var replicationConfig = map[string]any{"publishRatePerMinute": 1_000_000_000, "m
 func replicationClient(t testing.TB, p *rig.Process) *client.Client {
 	t.Helper()
 	c, err := client.New(p.URL, client.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
-}
-
-func replicationStatus(t testing.TB, p *rig.Process) wire.RelayStatus {
-	t.Helper()
-	request, _ := http.NewRequest(http.MethodGet, p.URL+"/status", nil)
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	var status struct{ SignedDirectory wire.RelayStatus }
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
-		t.Fatal(err)
-	}
-	return status.SignedDirectory
 }
 
 // REP-5, REP-6, REP-9
@@ -56,19 +37,18 @@ func TestReplicationBetweenProcesses(t *testing.T) {
 	seller, published := replicationClient(t, a), 0
 	publish := func(n int) {
 		for range n {
-			if _, err := seller.Publish(t.Context(), rig.Signed(published, time.Now().Unix(), "offer")); err != nil {
-				t.Fatal(err)
-			}
+			_, err := seller.Publish(t.Context(), rig.Signed(published, time.Now().Unix(), "offer"))
+			rig.NoError(t, err)
 			published++
 		}
 	}
 	arrive := func() {
-		rig.Eventually(t, "C has every record", func() bool { return replicationStatus(t, c).Entries == int64(published) })
+		rig.Eventually(t, "C has every record", func() bool { return hive.Status(t, c.URL).Entries == int64(published) })
 	}
 	publish(1)
 	arrive()
 	rig.Eventually(t, "C reports its peer", func() bool {
-		p := replicationStatus(t, c).Peers[0]
+		p := hive.Status(t, c.URL).Peers[0]
 		return p.URL == b.URL && p.Connected && p.Stored == 1 && p.Behind == 0 && p.LastError == ""
 	})
 
@@ -78,7 +58,7 @@ func TestReplicationBetweenProcesses(t *testing.T) {
 		publish(20)
 		b.Kill()
 		rig.Eventually(t, "C reports that B is gone", func() bool {
-			p := replicationStatus(t, c).Peers[0]
+			p := hive.Status(t, c.URL).Peers[0]
 			return !p.Connected && p.LastError != ""
 		})
 		publish(20)
@@ -93,18 +73,15 @@ func TestReplicationBetweenProcesses(t *testing.T) {
 // REP-11
 func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.NoError(t, err)
 	address := free.Addr().String()
 	_ = free.Close()
 	p := rig.StartProcess(t, t.TempDir(), nil, "--listen", address, "--peer", "http://"+address)
 	rig.Eventually(t, "the relay says so", func() bool {
-		return strings.Contains(replicationStatus(t, p).Peers[0].LastError, "itself") && strings.Contains(p.Log.String(), "itself")
+		return strings.Contains(hive.Status(t, p.URL).Peers[0].LastError, "itself") && strings.Contains(p.Log.String(), "itself")
 	})
-	if _, err := replicationClient(t, p).Publish(t.Context(), rig.Signed(1, time.Now().Unix(), "offer")); err != nil {
-		t.Fatal(err)
-	}
+	_, err = replicationClient(t, p).Publish(t.Context(), rig.Signed(1, time.Now().Unix(), "offer"))
+	rig.NoError(t, err)
 }
 
 // BenchmarkReplicationHop publishes one record at a time to A, in a line of
@@ -122,7 +99,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 			args = []string{"--peer", line[len(line)-1].URL}
 		}
 		p := rig.StartProcess(b, b.TempDir(), replicationConfig, args...)
-		rig.Eventually(b, "the link is up", func() bool { return args == nil || replicationStatus(b, p).Peers[0].Connected })
+		rig.Eventually(b, "the link is up", func() bool { return args == nil || hive.Status(b, p.URL).Peers[0].Connected })
 		s, err := replicationClient(b, p).Subscribe(ctx, "")
 		if err != nil {
 			b.Fatal(err)

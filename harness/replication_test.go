@@ -99,13 +99,9 @@ func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
 		var subscriptions []*client.Subscription
 		for host := 1; host <= 2; host++ {
 			buyer, err := client.New(cluster.URL(host), client.Options{Transport: net.Transport(9)})
-			if err != nil {
-				t.Fatal(err)
-			}
+			rig.NoError(t, err)
 			s, err := buyer.Subscribe(t.Context(), "")
-			if err != nil {
-				t.Fatal(err)
-			}
+			rig.NoError(t, err)
 			defer s.Close()
 			subscriptions = append(subscriptions, s)
 		}

@@ -106,18 +106,12 @@ func (n *Node) Start() *Node {
 			return wire.Verify(key, digest, signature)
 		}
 	})
-	if err != nil {
-		n.t.Fatalf("open: %v", err)
-	}
+	rig.NoError(n.t, err)
 	transport := n.net.Transport(n.ID)
 	following, err := replica.Start(d, n.Peers, replica.Options{Logger: log, Transport: transport})
-	if err != nil {
-		n.t.Fatalf("replica: %v", err)
-	}
+	rig.NoError(n.t, err)
 	server, err := relay.New(d, relay.Options{Logger: log, Peers: following.Status})
-	if err != nil {
-		n.t.Fatalf("relay: %v", err)
-	}
+	rig.NoError(n.t, err)
 	up, cancel := context.WithCancel(context.Background())
 	listener := n.net.listen(n.ID)
 	var serving sync.WaitGroup

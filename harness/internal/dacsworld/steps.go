@@ -68,9 +68,7 @@ func Settled(c *index.Catalog, w *World) map[string]int {
 	var facts []string
 	add := func(parts ...any) {
 		text, err := json.Marshal(parts)
-		if err != nil {
-			w.t.Fatalf("%v", err)
-		}
+		rig.NoError(w.t, err)
 		facts = append(facts, string(text))
 	}
 	for _, s := range c.Sellers {

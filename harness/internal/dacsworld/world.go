@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
@@ -71,9 +72,7 @@ func Config(b dmodel.Bounds) func(*index.Config) {
 
 func NewRig(t dacsrig.T, changes ...func(*index.Config)) *dacsrig.Rig {
 	dir, err := os.MkdirTemp("", "signeddir-dacs")
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
+	rig.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dacsrig.New(t, dir, changes...)
 }

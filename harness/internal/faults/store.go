@@ -151,8 +151,6 @@ func (v *snapshot) Release() {
 func OpenOnDisk(t rig.Tester, dir string) store.Store {
 	t.Helper()
 	st, err := store.Open(dir, rig.Quiet)
-	if err != nil {
-		t.Fatalf("open: %v", err)
-	}
+	rig.NoError(t, err)
 	return st
 }

@@ -133,9 +133,7 @@ type Tester interface {
 func OpenFolder(t Tester, dir string, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
 	t.Helper()
 	d, err := impl.Open(dir, s, append([]impl.Option{impl.WithClock(clock.Now), impl.WithLogger(Quiet), tuning.ManualSweep}, opts...)...)
-	if err != nil {
-		t.Fatalf("open: %v", err)
-	}
+	NoError(t, err)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -156,13 +154,9 @@ func StartRelay(t Tester, d *impl.Directory, o relay.Options) (url string, stop 
 		o.Logger = Quiet
 	}
 	r, err := relay.New(d, o)
-	if err != nil {
-		t.Fatalf("relay: %v", err)
-	}
+	NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatalf("listen: %v", err)
-	}
+	NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = r.Serve(ctx, listener, nil) })

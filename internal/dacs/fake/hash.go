@@ -11,24 +11,25 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// digest hashes the canonical form of a tree. It shares no code with wire/dacs,
-// so that a fault there cannot sign its own fixtures.
-func digest(v any) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(canonical(v)))) }
+// digest hashes the canonical form of a tree.
+func digest(v any) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(Canonical(v)))) }
 
-func canonical(v any) string {
+// Canonical writes a tree the slow and plain way. It shares no code with wire/dacs,
+// so that a fault there cannot sign its own fixtures.
+func Canonical(v any) string {
 	var parts []string
 	switch v := v.(type) {
 	case string:
 		return quote(norm.NFC.String(v))
 	case []any:
 		for _, item := range v {
-			parts = append(parts, canonical(item))
+			parts = append(parts, Canonical(item))
 		}
 		return "[" + strings.Join(parts, ",") + "]"
 	case map[string]any:
 		byCodeUnits := func(a, b string) int { return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b))) }
 		for _, name := range slices.SortedFunc(maps.Keys(v), byCodeUnits) {
-			parts = append(parts, quote(name)+":"+canonical(v[name]))
+			parts = append(parts, quote(name)+":"+Canonical(v[name]))
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	case float64:

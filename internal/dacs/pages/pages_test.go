@@ -94,20 +94,16 @@ func (s site) crawl() map[string]string {
 	return pages
 }
 
-func offering(title, category string, tags ...string) fake.Edit {
-	return fake.Set("offering", dacs.Object{"title": title, "description": title, "category": category, "tags": append([]string{}, tags...), "deliverable": dacs.Object{}})
-}
-
 func TestCatalogAndSeller(t *testing.T) {
 	s := newSite(t)
 	s.visit("/", 200, "The first pass has not finished")
 	s.Pass()
 	s.visit("/", 200, "no active listing")
 
-	old := seller.Listing("old", offering("Withdrawn", "text"))
+	old := seller.Listing("old", fake.Offer("Withdrawn", "Withdrawn", "text"))
 	oldAt := s.Node.AnchorListing(seller, old)
 	marker := s.Node.Anchor(seller.Owner, "marker", seller.Marker(old))
-	s.Node.AnchorListing(seller, seller.Listing("a", offering("Weather report", "data.weather", "json")))
+	s.Node.AnchorListing(seller, seller.Listing("a", fake.Offer("Weather report", "Weather report", "data.weather", "json")))
 	s.Node.AnchorListing(stranger, stranger.LegacyListing("Geocode"))
 	s.Pass()
 	if n := s.reads(func() {
@@ -268,7 +264,7 @@ func TestTextStaysText(t *testing.T) {
 	evil := seller
 	evil.Name = "</title><script>alert(1)</script>" + hostile
 	price := dacs.Object{"amount": "1", "currency": hostile}
-	s.Node.AnchorListing(evil, evil.Listing("a", offering(evil.Name, "a", hostile, "javascript:alert(1)"),
+	s.Node.AnchorListing(evil, evil.Listing("a", fake.Offer(evil.Name, evil.Name, "a", hostile, "javascript:alert(1)"),
 		fake.Set("pricing", dacs.Object{"kind": "metered", "unitPrice": price, "unit": hostile}),
 		func(o dacs.Object) {
 			o["seller"].(dacs.Object)["publicEndpoint"] = `https://example.org/"onclick="alert(1)`
