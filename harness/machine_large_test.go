@@ -24,7 +24,7 @@ func TestLargeMachine(t *testing.T) {
 			MustMeet: []string{"a full batch", "a page of 500", "a page of 1000", "PUB-10", "PUB-13"},
 		},
 		"long histories": {
-			Open: machine.OpenHTTP, Settings: settings(200, 40, 36, 60, most), Start: 1<<32 - 40,
+			Open: machine.OpenHTTP, Settings: settings(180, 34, 60, 60, most), Start: 1<<32 - 40,
 			Authors: 6, Sizes: edges, Floods: []int{400, 260, 260, 100, 30},
 			MustMeet: []string{"a long get", "PUB-7", "PUB-8", "PUB-9", "PUB-10", "PUB-13", "expiry"},
 		},

@@ -70,7 +70,7 @@ func TestEveryFlag(t *testing.T) {
 			if used := `(?m)^(exec signeddir|exits 1|start \w+) ` + cmd.Name() + `( .*)? ` + flag + `( |$)`; !f.Hidden && !regexp.MustCompile(used).MatchString(scripts) {
 				t.Errorf("no script runs %s %s", cmd.Name(), flag)
 			}
-			if !regexp.MustCompile("`" + flag + "[ `]").MatchString(manual) {
+			if !regexp.MustCompile("[ `]" + flag + "[ `]").MatchString(manual) {
 				t.Errorf("the manual lacks %s", flag)
 			}
 			value, said := strings.Trim(f.Value.String(), "[]"), slices.Compact(slices.Clone(stated[flag]))

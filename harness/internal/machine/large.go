@@ -171,19 +171,22 @@ func (m *large) setPolicy() {
 	m.counts.Evicted += m.d.Stats().Evicted - evicted // checkCounts still holds the sum of all causes.
 }
 
-// record is mostly a new one, by the next author in turn. Those of the first flood
-// all are, and have one timestamp if each has an author of its own.
+// record is mostly a new one, by the next author in turn or by the one before.
+// Those of the first flood are all new and in turn, and have one timestamp if each
+// has an author of its own.
 func (m *large) record() wire.Record {
-	spread := min(m.Settings.ClockSkewToleranceSeconds, 30)
+	spread, author := min(m.Settings.ClockSkewToleranceSeconds, 30), len(m.sent)
 	if n := len(m.sent); n < m.Floods[0] && m.Floods[0] < m.Authors {
 		spread = 1
 	} else if n >= m.Floods[0] && m.IntN(12) == 0 {
 		r := m.sent[n-1-m.IntN(min(n, 300))]
 		return oneOf(m, r, r, rig.Forged(r))
+	} else if n >= m.Floods[0] {
+		author &^= m.IntN(2)
 	}
 	payload := make([]byte, oneOf(m, m.Sizes...))
 	_, _ = rand.NewChaCha8([32]byte{byte(m.Uint32()), byte(m.Uint32())}).Read(payload)
-	r := wire.Sign(rig.Key(len(m.sent)%m.Authors), m.clock.Load()-m.Int64N(spread), payload)
+	r := wire.Sign(rig.Key(author%m.Authors), m.clock.Load()-m.Int64N(spread), payload)
 	m.sent = append(m.sent, r)
 	return r
 }
