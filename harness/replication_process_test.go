@@ -139,7 +139,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 	}
 }
 
-// BenchmarkCatchUp times an empty relay on badger from its start of following
+// BenchmarkCatchUp times an empty relay on disk from its start of following
 // until it has synced a peer's 10,000 records. The peer runs on the same cores,
 // and the limit is measured before each of several turns.
 func BenchmarkCatchUp(b *testing.B) {
@@ -151,10 +151,10 @@ func BenchmarkCatchUp(b *testing.B) {
 			if _, err := full.Replicate(b.Context(), rig.SignedMany(records, func(i int) wire.Record { return rig.Signed(i, rig.T0, payload) })...); err != nil {
 				b.Fatal(err)
 			}
-			url, _ := rig.StartRelay(b, full, relay.Options{})
 			var limits float64
 			var took time.Duration
 			for range turns {
+				url, _ := rig.StartRelay(b, full, relay.Options{}) // One relay would pace a source that reads it all again.
 				empty := rig.OpenFolder(b, b.TempDir(), rig.Enabled(), clock)
 				limits += signatureLimit(b)
 				began := time.Now()
