@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -44,9 +45,7 @@ func openDirectory(t testing.TB, st store.Store, s wire.Settings, clock *atomic.
 	t.Helper()
 	now := func() time.Time { return time.Unix(clock.Load(), 0) }
 	d, err := impl.Open("", s, append(opts, tuning.Store(st), tuning.ManualSweep, impl.WithClock(now), impl.WithLogger(quiet))...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -66,10 +65,6 @@ func newModel(s wire.Settings) *model.Directory {
 		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
 		MaxTotalEntries: s.MaxTotalEntries, ClockSkewToleranceSeconds: s.ClockSkewToleranceSeconds,
 	})
-}
-
-func modelRecord(r wire.Record) model.Record {
-	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
 }
 
 func sameRecord(a, b wire.Record) bool {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -46,9 +47,7 @@ func FuzzDACSNodeReply(f *testing.F) {
 		dacsCheckRead(t, status, body)
 
 		client, err := node.New(fake.URL, dacsReply{status, body})
-		if err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, err)
 		page, pageErr := client.Transactions(t.Context(), node.Latest, 100)
 		locator, searchErr := client.Resolve(t.Context(), dacsSeller.Owner, "name")
 		for _, tx := range page {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -40,8 +41,8 @@ func (r *publishRig) publish(t *testing.T, contentType string, body []byte, reco
 		// A model that kept every attempt would slow a long search.
 		admitted := newModel(r.d.Settings())
 		var ok bool
-		if want, ok = admitted.Admit(t0, "", modelRecord(*record)); ok {
-			want = r.model.Store(t0, "", modelRecord(*record))
+		if want, ok = admitted.Admit(t0, "", convert.ModelRecord(*record)); ok {
+			want = r.model.Store(t0, "", convert.ModelRecord(*record))
 		}
 	}
 	commits := r.d.Stats().Commits

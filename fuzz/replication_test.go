@@ -10,6 +10,8 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -56,7 +58,7 @@ func FuzzReplication(f *testing.F) {
 		d, m := openDirectory(t, memstore.New(), settings, newClock(), counting), newModel(settings)
 		for batch := range slices.Chunk(records, int(group%16)+1) {
 			for i, got := range replicate(t, d, batch) {
-				if want := m.Replicate(t0, modelRecord(batch[i])); string(got.Status) != want.Status || got.HeldTimestamp != want.HeldTimestamp {
+				if want := m.Replicate(t0, convert.ModelRecord(batch[i])); string(got.Status) != want.Status || got.HeldTimestamp != want.HeldTimestamp {
 					t.Fatalf("%s: got %+v, want %+v", want.Rule, got, want)
 				}
 			}
@@ -99,9 +101,7 @@ func FuzzReplication(f *testing.F) {
 
 func replicate(t *testing.T, d *impl.Directory, records []wire.Record) []wire.Result {
 	results, err := d.Replicate(context.Background(), records...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return results
 }
 

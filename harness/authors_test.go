@@ -11,6 +11,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/machine"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -18,7 +19,7 @@ import (
 func TestTheAuthorsParameter(t *testing.T) {
 	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
 	_, err := d.Replicate(t.Context(), rig.SignedMany(3, func(i int) wire.Record { return rig.Signed(i, rig.T0, fmt.Sprint(i)) })...)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	url, _ := rig.StartRelay(t, d, relay.Options{})
 	a, c := rig.Author(0).String(), rig.Author(2).String()
 	for parameter, want := range map[string]string{
@@ -37,10 +38,10 @@ func TestTheAuthorsParameter(t *testing.T) {
 				continue // The state machine reads event streams.
 			}
 			response, err := http.Get(url + route + "?authors=" + parameter)
-			rig.NoError(t, err)
+			fatal.If(t, err)
 			var body machine.HTTPBody
 			if response.Header.Get("Content-Type") != "text/event-stream" {
-				rig.NoError(t, json.NewDecoder(response.Body).Decode(&body))
+				fatal.If(t, json.NewDecoder(response.Body).Decode(&body))
 			}
 			_ = response.Body.Close()
 			got := string(body.Status)
@@ -66,7 +67,7 @@ func BenchmarkAuthors(b *testing.B) {
 		d := rig.OpenStore(b, nil, settings, rig.NewClock())
 		for batch := range slices.Chunk(records[:n], 1000) {
 			_, err := d.Replicate(b.Context(), batch...)
-			rig.NoError(b, err)
+			fatal.If(b, err)
 		}
 		for _, keys := range []int{1, 100} {
 			var q wire.Query

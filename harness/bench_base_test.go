@@ -14,6 +14,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -63,7 +64,7 @@ func atCap(b *testing.B, held, size int, opts ...impl.Option) *impl.Directory {
 	s, dir, clock := rig.Unlimited(), filled(b, held, size), rig.NewClock()
 	s.MaxTotalEntries = int64(held)
 	d, err := impl.Open(dir, s, append(opts, impl.WithClock(clock.Now), impl.WithLogger(rig.Quiet))...)
-	rig.NoError(b, err)
+	fatal.If(b, err)
 	b.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -74,7 +75,7 @@ func filled(b *testing.B, n, size int) string {
 	s.MaxTotalEntries = int64(n)
 	d := rig.OpenFolder(b, dir, s, rig.NewClock(), trusting)
 	load(b, d, n, rig.T0-1, size)
-	rig.NoError(b, d.Close())
+	fatal.If(b, d.Close())
 	return dir
 }
 

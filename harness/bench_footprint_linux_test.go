@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -47,7 +48,7 @@ func BenchmarkFootprint(b *testing.B) {
 	emptySize := folderSize(dir)
 
 	c, err := client.New(p.URL, client.Options{})
-	rig.NoError(b, err)
+	fatal.If(b, err)
 	defer c.Close()
 	var peakMemory float64
 	var peakDisk int64

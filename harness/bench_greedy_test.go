@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -23,7 +24,7 @@ func BenchmarkGreedyReader(b *testing.B) {
 	const n, size, connections, length = 10_000, 8192, 8, 10 * time.Second
 	p := rig.StartProcess(b, b.TempDir(), map[string]any{"publishRatePerMinute": n, "trustedProxies": []string{"127.0.0.1"}})
 	c, err := client.New(p.URL, client.Options{})
-	rig.NoError(b, err)
+	fatal.If(b, err)
 	defer c.Close()
 	now := time.Now().Unix()
 	publishAll(b, c.Publish, rig.SignedMany(n, func(i int) wire.Record { return wire.Sign(rig.Key(i), now, filler[:size]) }))
@@ -33,7 +34,7 @@ func BenchmarkGreedyReader(b *testing.B) {
 		_, metrics := fetch(b, "GET", p.URL+"/metrics", nil, nil)
 		_, rest, _ := bytes.Cut(metrics, []byte("\nprocess_cpu_seconds_total "))
 		_, err := fmt.Sscan(string(rest), &seconds)
-		rig.NoError(b, err)
+		fatal.If(b, err)
 		return seconds
 	}
 	cursor := regexp.MustCompile(`[\w~-]+\.\d+\.\d+`)

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -40,7 +40,7 @@ func BenchmarkPolicy(b *testing.B) {
 	records := offers(2*each, size)
 	sides[0].d, sides[1].d = atCap(b, 10_000, size, impl.WithPolicy(wire.Policy{})), atCap(b, 10_000, size)
 	began := time.Now()
-	rig.NoError(b, sides[1].d.SetPolicy(b.Context(), heavy))
+	fatal.If(b, sides[1].d.SetPolicy(b.Context(), heavy))
 	change := time.Since(began)
 	// Both sides have as many sources, which the rate limiter tracks. Only an address is charged.
 	names := [2][]string{make([]string, len(addresses)), addresses}

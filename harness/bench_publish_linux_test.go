@@ -22,6 +22,7 @@ import (
 	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -34,7 +35,7 @@ func inProcess(_ *testing.B, d *impl.Directory) publisher {
 func overWebSocket(b *testing.B, d *impl.Directory) publisher {
 	url, _ := rig.StartRelay(b, d, relay.Options{})
 	c, err := client.New(url, client.Options{})
-	rig.NoError(b, err)
+	fatal.If(b, err)
 	b.Cleanup(c.Close)
 	return c.Publish
 }
@@ -187,7 +188,7 @@ func BenchmarkOnePublisher(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			records, publish := offers(n, c.size), c.via(b, atCap(b, 10_000, c.size))
 			file, err := os.Create(filepath.Join(b.TempDir(), "log"))
-			rig.NoError(b, err)
+			fatal.If(b, err)
 			defer file.Close()
 			var publishes, syncs []time.Duration
 			var written int64
@@ -196,11 +197,11 @@ func BenchmarkOnePublisher(b *testing.B) {
 				_, err := publish(b.Context(), r)
 				publishes = append(publishes, time.Since(began))
 				written += bytesWritten() - before
-				rig.NoError(b, err)
+				fatal.If(b, err)
 
 				began = time.Now()
 				_, _ = file.Write(filler[:c.size+256])
-				rig.NoError(b, file.Sync())
+				fatal.If(b, file.Sync())
 				syncs = append(syncs, time.Since(began))
 			}
 			p50, fsync := percentile(publishes, 0.5), percentile(syncs, 0.5)

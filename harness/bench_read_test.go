@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -20,9 +21,7 @@ import (
 // cores and should allocate little.
 func receiveInto(s rig.RawSocket, buf []byte) []byte {
 	_, r, err := s.Reader(context.Background())
-	if err != nil {
-		s.T.Fatalf("%v", err)
-	}
+	fatal.If(s.T, err)
 	length, _ := io.ReadFull(r, buf)
 	return buf[:length]
 }
@@ -47,7 +46,7 @@ func BenchmarkList(b *testing.B) {
 				for page := (wire.Page{More: true}); page.More; listed += len(page.Records) {
 					var err error
 					page, err = list(page.Cursor)
-					rig.NoError(b, err)
+					fatal.If(b, err)
 				}
 			}
 			took := time.Since(began)

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -170,9 +171,7 @@ func TestConformBrokenRuleInJUnit(t *testing.T) {
 		} `xml:"testsuite"`
 	}
 	data, err := os.ReadFile(o.JUnit)
-	if err = errors.Join(err, xml.Unmarshal(data, &junit)); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, errors.Join(err, xml.Unmarshal(data, &junit)))
 	var failed []string
 	for _, s := range junit.Suites {
 		before := len(failed)

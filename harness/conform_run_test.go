@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir"
 	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -155,9 +156,7 @@ func TestConformShrinksToAScenario(t *testing.T) {
 		}
 	}, nil}
 	taken := filepath.Join(t.TempDir(), "failure.json")
-	if err := os.WriteFile(taken, []byte("mine"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, os.WriteFile(taken, []byte("mine"), 0o600))
 	report := conform.Run(t.Context(), broken, conform.Plan{Seed: 1, Sequences: 30, Save: taken})
 	saved := strings.Replace(taken, ".json", "-2.json", 1)
 	wantOutput(t, reportText(report), 1, 1, "--scenario "+saved)
@@ -166,9 +165,7 @@ func TestConformShrinksToAScenario(t *testing.T) {
 	}
 
 	file, err := conform.ReadFile(saved)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	if n := len(file.Cases[0].Steps); n > 8 {
 		t.Errorf("the scenario still has %d steps", n)
 	}
@@ -202,9 +199,7 @@ func TestConformScenarioFiles(t *testing.T) {
 		file(reset, `{"saveCursor":"p",`+send+`,"expect":{}}`, `{"useCursor":"p",`+send+`,"expect":{}}`): "short CBOR map",
 	} {
 		path := filepath.Join(t.TempDir(), "scenario.json")
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, os.WriteFile(path, []byte(text), 0o600))
 		if _, err := conform.ReadFile(path); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", text, err, want)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 )
 
@@ -25,9 +26,7 @@ func memoryAdapter(t *testing.T) *conform.Adapter {
 func allVectors(t *testing.T) []conform.File {
 	t.Helper()
 	files, err := conform.Vectors()
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return append(files, conform.Built())
 }
 

@@ -14,6 +14,7 @@ import (
 	world "github.com/signeddir/signeddir/harness/internal/dacsworld"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -63,7 +64,7 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 			met.Note(made > 0 && rows["imported"] == "", "died between the two files")
 			met.Note(rows["migrating"] == int64(1), "died while migrating")
 		}
-		rig.NoError(t, errors.Join(load(smooth.Indexer), load(rough.Indexer), load(rough.Indexer)))
+		fatal.If(t, errors.Join(load(smooth.Indexer), load(rough.Indexer), load(rough.Indexer)))
 		world.Equal(t, "DX-G-6: the index after an interrupted import", rough.Dump(), smooth.Dump())
 
 		imported := world.Settled(smooth.Catalog(), source)
@@ -91,7 +92,7 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 	_ = os.Remove(path)
 	db, err := sql.Open("sqlite", path)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer db.Close()
 	db.SetMaxOpenConns(1)
 	exec := func(query string, args ...any) {
@@ -143,7 +144,7 @@ func dacsWriteUpstream(t *rapid.T, path string, w *world.World, schema int) {
 		"scan-state": dacs.Object{"schemaVersion": schema, "lastSeenTxId": s.Cursor, "listings": listings, "deals": deals, "programs": programs, "revocations": revocations},
 	} {
 		text, err := json.Marshal(value)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		exec(`INSERT INTO kv_state VALUES (?, ?)`, key, string(text))
 	}
 	exec(`COMMIT`)

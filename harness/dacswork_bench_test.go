@@ -19,6 +19,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -144,9 +145,7 @@ func dacsworkPass(b *testing.B, rpc, dir, want string) (c dacsworkCost) {
 	if err == nil {
 		err = cmd.Start()
 	}
-	if err != nil {
-		b.Fatal(err)
-	}
+	fatal.If(b, err)
 	lines := bufio.NewScanner(log)
 	lines.Scan() // "listening"
 	began := time.Now()

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -44,7 +44,7 @@ func dacsworkOfQueue(t *testing.T, by fake.Agent, n int) (work []index.Work) {
 	listing := dacsworkSeller.Listing("service")
 	marker := dacsworkSeller.Marker(listing)
 	text, err := json.Marshal(fake.Forge(marker))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	forged := json.RawMessage(text)
 	scanned := min(n, 400)
 	if need.Long() {

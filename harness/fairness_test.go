@@ -15,6 +15,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -28,7 +29,7 @@ func (p *pipeRelay) stall(source byte, request string) net.Conn {
 
 func (p *pipeRelay) fill(records, size int) {
 	_, err := p.d.Replicate(p.t.Context(), rig.SignedMany(records, func(i int) wire.Record { return rig.Signed(i, rig.T0, strings.Repeat("x", size)) })...)
-	rig.NoError(p.t, err)
+	fatal.If(p.t, err)
 }
 
 func dropped(conns []net.Conn) (n int) {
@@ -160,7 +161,7 @@ func TestPingsKeepAWebSocket(t *testing.T) {
 		}()
 		for range 5 {
 			time.Sleep(100 * time.Second)
-			rig.NoError(t, s.Ping(t.Context()))
+			fatal.If(t, s.Ping(t.Context()))
 		}
 		last := time.Now()
 		if err := <-closed; websocket.CloseStatus(err) != websocket.StatusNormalClosure || time.Since(last) != 120*time.Second {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -40,7 +41,7 @@ func newFaultVictim(t *testing.T, payload int) *faultVictim {
 
 func (v *faultVictim) connect(p *rig.Process) *client.Client {
 	c, err := client.New(p.URL, client.Options{Verifier: client.Verifier{TTL: 1 << 30 * time.Second}, Timeout: 90 * time.Second})
-	rig.NoError(v.t, err)
+	fatal.If(v.t, err)
 	return c
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -44,7 +45,7 @@ func TestFaultNothingShowsBeforeTheSync(t *testing.T) {
 		d := rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock())
 		old, next := rig.Signed(0, rig.T0-1, "old"), rig.Signed(0, rig.T0, "new")
 		_, err := d.Publish(ctx, "", old)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		s, _ := d.Subscribe(ctx, "")
 		open := faultGate(t, st)
 
@@ -93,7 +94,7 @@ func TestFaultGetWaitsForItsEviction(t *testing.T) {
 		s.MaxTotalEntries = 2
 		d := rig.OpenStore(t, st, s, rig.NewClock())
 		_, err := d.Replicate(ctx, rig.Signed(0, rig.T0, ""), rig.Signed(1, rig.T0, ""))
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		open := faultGate(t, st)
 		d.Submit(ctx, "", rig.Signed(2, rig.T0, ""))
 		synctest.Wait()
@@ -214,11 +215,11 @@ func TestFaultRestoredCopyHidesNothing(t *testing.T) {
 		d := rig.OpenFolder(t, dir, rig.Unlimited(), rig.NewClock())
 		for _, author := range authors {
 			_, err := d.Publish(t.Context(), "", rig.Signed(author, rig.T0, ""))
-			rig.NoError(t, err)
+			fatal.If(t, err)
 		}
 		return d
 	}
-	rig.NoError(t, errors.Join(run(live, 0).Close(), os.CopyFS(backup, os.DirFS(live))))
+	fatal.If(t, errors.Join(run(live, 0).Close(), os.CopyFS(backup, os.DirFS(live))))
 	read, _ := run(live, 1, 2).List(t.Context(), wire.Query{})
 	for _, authors := range [][]int{{3, 4, 5}, nil} { // the second time, after one more restart
 		restored := run(backup, authors...)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/flood"
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 )
 
@@ -60,10 +61,10 @@ func TestKnownFloods(t *testing.T) {
 // fleet for one record an author: two renewals that cross leave both relays'
 // charges on one record, and the other record is charged nowhere.
 func TestTwoRecordsAnAuthorEscapeTheFleetsBound(t *testing.T) {
-	s := rig.ModelSettings(rig.Unlimited())
+	s := convert.ModelSettings(rig.Unlimited())
 	s.MaxEntriesPerAuthor = 2
 	relays := []*model.Directory{model.New(s), model.New(s)}
-	at := func(offset int64) model.Record { return rig.ModelRecord(rig.Signed(0, rig.T0+offset, "")) }
+	at := func(offset int64) model.Record { return convert.ModelRecord(rig.Signed(0, rig.T0+offset, "")) }
 	publish := func(relay int, offset int64) { relays[relay].Publish(rig.T0, "198.18.0.1", at(offset)) }
 	arrive := func(relay int, offset int64) { relays[relay].Replicate(rig.T0, at(offset)) }
 	publish(0, 0)

@@ -23,6 +23,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
@@ -213,10 +214,10 @@ func hiveGoProxy(t *testing.T, base string) string {
 func hiveNginx(t *testing.T, base string) string {
 	need.Programs(t, "nginx")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	address, dir := listener.Addr().String(), t.TempDir()
 	config := filepath.Join(dir, "nginx.conf")
-	rig.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `
+	fatal.If(t, os.WriteFile(config, fmt.Appendf(nil, `
 		daemon off; master_process off; pid nginx.pid; events {}
 		http {
 			access_log off;
@@ -231,10 +232,10 @@ func hiveNginx(t *testing.T, base string) string {
 				}
 			}
 		}`, address, base), 0o600))
-	rig.NoError(t, listener.Close())
+	fatal.If(t, listener.Close())
 	nginx := exec.Command("nginx", "-e", "stderr", "-p", dir, "-c", config)
 	nginx.Stderr = t.Output()
-	rig.NoError(t, nginx.Start())
+	fatal.If(t, nginx.Start())
 	t.Cleanup(func() { _ = nginx.Process.Kill(); _ = nginx.Wait() })
 	rig.Eventually(t, "nginx listens", func() bool {
 		conn, err := net.Dial("tcp", address)

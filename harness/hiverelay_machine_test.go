@@ -12,6 +12,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/machine"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
@@ -137,13 +138,13 @@ func hiveList(m *machine.Machine, t *rapid.T) {
 func hiveNotify(m *machine.Machine, t *rapid.T) {
 	r, source := m.DrawRecord(t), rig.Pick(t, "source", 0, 1, 2)
 	before := m.Model.Held()
-	m.NotePublish(before, source, rig.ModelRecord(r), m.Model.Publish(m.Now(), rig.Source(source), rig.ModelRecord(r)))
+	m.NotePublish(before, source, convert.ModelRecord(r), m.Model.Publish(m.Now(), rig.Source(source), convert.ModelRecord(r)))
 	m.Front.(*hiveFront).alone(source, func(s *hive.Socket) { s.Send(hive.Notify(r)) })
 }
 
 // hiveTrustedNotify is HR-19.
 func hiveTrustedNotify(m *machine.Machine, t *rapid.T) {
 	r := m.DrawRecord(t, -m.Settings.TTLSeconds, -m.Settings.TTLSeconds-1)
-	m.NoteReplicate(r, m.Model.Replicate(m.Now(), rig.ModelRecord(r)))
+	m.NoteReplicate(r, m.Model.Replicate(m.Now(), convert.ModelRecord(r)))
 	m.Front.(*hiveFront).alone(hiveTrustedSource, func(s *hive.Socket) { s.Send(hive.Notify(r)) })
 }

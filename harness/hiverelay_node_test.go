@@ -20,6 +20,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
@@ -47,7 +48,7 @@ func startHiveNode(t *testing.T, args ...string) *hiveNode {
 	n.in, _ = n.cmd.StdinPipe()
 	out, _ := n.cmd.StdoutPipe()
 	n.out = bufio.NewReader(out)
-	rig.NoError(t, n.cmd.Start())
+	fatal.If(t, n.cmd.Start())
 	t.Cleanup(func() { _ = n.cmd.Wait() })
 	return n
 }
@@ -73,8 +74,8 @@ type hiveAnswer struct {
 
 func (n *hiveNode) do(request hiveRequest) (answer hiveAnswer) {
 	n.t.Helper()
-	rig.NoError(n.t, json.NewEncoder(n.in).Encode(request))
-	rig.NoError(n.t, json.Unmarshal([]byte(n.line()), &answer))
+	fatal.If(n.t, json.NewEncoder(n.in).Encode(request))
+	fatal.If(n.t, json.Unmarshal([]byte(n.line()), &answer))
 	if answer.Error != "" {
 		n.t.Fatalf("%v: %s", request["op"], answer.Error)
 	}
@@ -152,8 +153,8 @@ func TestHiveRelayNodeClient(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile(filepath.Join(need.Root(t), "vectors", "hiverelay", "vectors.json"))
-	rig.NoError(t, err)
-	rig.NoError(t, json.Unmarshal(text, &vectors))
+	fatal.If(t, err)
+	fatal.If(t, json.Unmarshal(text, &vectors))
 	checked := 0
 	for _, v := range vectors.Messages {
 		if v.Error == "" {
@@ -174,7 +175,7 @@ func TestHiveRelayBridge(t *testing.T) {
 	old := actor.party("old relay", hiveRequest{"op": "swarm", "seed": hiveSeed(hive.PeerKey), "busy": true})
 
 	keyFile := filepath.Join(t.TempDir(), "bridge.key")
-	rig.NoError(t, os.WriteFile(keyFile, []byte(hiveSeed(hive.BridgeKey)+"\n"), 0o600))
+	fatal.If(t, os.WriteFile(keyFile, []byte(hiveSeed(hive.BridgeKey)+"\n"), 0o600))
 	bridge := startHiveNode(t, "main.js", "--key", keyFile, "--relay", base, "--bootstrap", bootstrap, "--host", "127.0.0.1",
 		"--discovery", "--dial", rig.Author(hive.PeerKey).String())
 	key := bridge.line()
@@ -206,7 +207,7 @@ func TestHiveRelayBridge(t *testing.T) {
 	actor.do(hiveRequest{"op": "leave", "name": "seller"})
 	rig.Eventually(t, "the seller's channel is closed", func() bool { return hive.Status(t, base).AttachedChannels == 2 })
 	if bridge.cmd.Process.Signal(syscall.SIGTERM) == nil { // Windows has no such signal.
-		rig.NoError(t, bridge.cmd.Wait())
+		fatal.If(t, bridge.cmd.Wait())
 		buyer.await("close")
 	}
 }
@@ -219,8 +220,8 @@ func TestHiveRelayBridgeParts(t *testing.T) {
 
 	keyFile := filepath.Join(t.TempDir(), "new.key")
 	out, err := hiveCommand(t, "main.js", "--key", keyFile, "--print-key").Output()
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	seed, err := os.ReadFile(keyFile)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	hive.Same(t, "a new key", hex.EncodeToString(ed25519.NewKeyFromSeed(hiveBytes(t, strings.TrimSpace(string(seed))))[32:])+"\n", string(out))
 }

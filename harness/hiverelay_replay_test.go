@@ -19,6 +19,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
@@ -26,13 +27,13 @@ import (
 
 func hiveData(t *testing.T, name string, into any) {
 	text, err := os.ReadFile(need.Shared(t, "hiverelay/data/"+name))
-	rig.NoError(t, err)
-	rig.NoError(t, json.Unmarshal(text, into))
+	fatal.If(t, err)
+	fatal.If(t, json.Unmarshal(text, into))
 }
 
-func hiveBytes(t rig.Tester, text string) []byte {
+func hiveBytes(t fatal.T, text string) []byte {
 	b, err := hex.DecodeString(text)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	return b
 }
 
@@ -53,7 +54,7 @@ func TestHiveRelayRecordedRecords(t *testing.T) {
 		})
 		hive.Same(t, c.Name+", written", c.Encoded, hex.EncodeToString(want.Item().Body))
 		got, err := hiverelay.ParseMessage(hiverelay.Item{Channel: 1, Type: 3, Body: hiveBytes(t, c.Encoded)})
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		hive.Same(t, c.Name+", read", want, got)
 		hive.Same(t, c.Name+", verified", true, got.Record.Verify())
 	}
@@ -131,7 +132,7 @@ func TestHiveRelayRecordedConversations(t *testing.T) {
 
 func (c hiveConversation) replay(t *testing.T) {
 	settings, clock := rig.Enabled(), rig.NewClock()
-	rig.NoError(t, json.Unmarshal(c.Config, &settings))
+	fatal.If(t, json.Unmarshal(c.Config, &settings))
 	clock.Store(c.Now)
 	url, _ := rig.StartRelay(t, rig.OpenStore(t, nil, settings, clock), relay.Options{})
 	taps := map[string]*hiveTap{}

@@ -17,6 +17,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -136,7 +137,7 @@ func TestHiveRelayPaging(t *testing.T) {
 		settings.MaxEntryBytes = wire.MaxPayloadBytes
 		d := rig.OpenStore(t, nil, settings, rig.NewClock())
 		_, err := d.Replicate(context.Background(), records...)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		url, _ := rig.StartRelay(t, d, relay.Options{})
 		return hive.Open(t, url, nil)
 	}
@@ -207,7 +208,7 @@ func TestHiveRelayLimits(t *testing.T) {
 		hive.Same(t, "one byte more", websocket.StatusMessageTooBig, s.CloseCode())
 
 		s = hive.Open(t, url, nil)
-		rig.NoError(t, s.Conn.Write(context.Background(), websocket.MessageText, []byte("{}")))
+		fatal.If(t, s.Conn.Write(context.Background(), websocket.MessageText, []byte("{}")))
 		hive.Same(t, "HR-2: text", websocket.StatusUnsupportedData, s.CloseCode())
 
 		s = hive.Open(t, url, nil)
@@ -228,7 +229,7 @@ func TestHiveRelayTimeouts(t *testing.T) {
 		hiveAwaitMetrics(t, url, "connections 2") // The scrape is one.
 		unopened.CloseCode()
 		_, frame, err := open.Conn.Read(context.Background())
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		hive.Same(t, "HR-12: the sign of life", []byte{}, frame)
 		open.Sync()
 	})
@@ -256,17 +257,17 @@ func TestHiveRelayShutdown(t *testing.T) {
 
 	url, _ = rig.StartRelay(t, d, relay.Options{})
 	s = hive.Open(t, url, nil)
-	rig.NoError(t, d.Close())
+	fatal.If(t, d.Close())
 	hive.Same(t, "the directory closes under it", websocket.StatusTryAgainLater, s.CloseCode())
 }
 
 // hiveStalledPost begins a publish over HTTP, and sends no body until it is released.
 func hiveStalledPost(t *testing.T, url string) (release func()) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	release = func() { _ = conn.Close() }
 	t.Cleanup(release)
 	_, err = fmt.Fprint(conn, "POST /v1/records HTTP/1.1\r\nHost: relay\r\nContent-Length: 100000\r\n\r\n")
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	return release
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -52,7 +53,7 @@ func withPipeRelay(t *testing.T, change func(*wire.Limits), test func(*testing.T
 		st.Syncing = func(store.Batch) { p.disk.Wait() }
 		p.d = rig.OpenStore(t, st, rig.Unlimited(), rig.NewClock())
 		r, err := relay.New(p.d, relay.Options{Limits: limits, Logger: rig.Quiet, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.255/32")}})
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		var serving sync.WaitGroup
 		serving.Go(func() { _ = r.Serve(context.Background(), p, nil) })
 		p.stop = func() {
@@ -95,7 +96,7 @@ func (p *pipeRelay) socket(source byte) rig.RawSocket {
 	p.t.Helper()
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return p.dial(source), nil }}
 	conn, _, err := websocket.Dial(p.t.Context(), "ws://relay.test/v1/ws", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}})
-	rig.NoError(p.t, err)
+	fatal.If(p.t, err)
 	conn.SetReadLimit(-1)
 	s := rig.RawSocket{T: p.t, Conn: conn}
 	p.t.Cleanup(s.Close)
@@ -271,7 +272,7 @@ func TestQuietSubscriptions(t *testing.T) {
 		conn := p.dial(1)
 		_, _ = fmt.Fprint(conn, "GET /v1/subscribe HTTP/1.1\r\nHost: x\r\n\r\n")
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		stream := &machine.EventStream{T: t, Body: conn, Lines: bufio.NewScanner(response.Body)}
 		stream.Block()
 

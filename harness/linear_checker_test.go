@@ -10,6 +10,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/linear"
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -72,10 +73,10 @@ func TestLinearCheckerRefutesWrongHistories(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "history.html")
 			picture := func() string { return path }
-			if err := linear.Check(rig.ModelSettings(s), twins.right, time.Minute, picture); err != nil {
+			if err := linear.Check(convert.ModelSettings(s), twins.right, time.Minute, picture); err != nil {
 				t.Errorf("the right history: %v", err)
 			}
-			if err := linear.Check(rig.ModelSettings(s), twins.wrong, time.Minute, picture); err == nil || !strings.Contains(err.Error(), path) {
+			if err := linear.Check(convert.ModelSettings(s), twins.wrong, time.Minute, picture); err == nil || !strings.Contains(err.Error(), path) {
 				t.Errorf("the wrong history: %v", err)
 			}
 			if html, err := os.ReadFile(path); err != nil || !strings.Contains(string(html), "admit publish") {
@@ -90,7 +91,7 @@ func TestLinearCheckerFailsWhenItTimesOut(t *testing.T) {
 	for n := range 40 { // No machine tries 40! orders.
 		h = h.publish(1, 2, rig.Signed(n, rig.T0, ""), wire.Stored)
 	}
-	err := linear.Check(rig.ModelSettings(rig.Unlimited()), h.list(3, 4), time.Millisecond, linear.Picture)
+	err := linear.Check(convert.ModelSettings(rig.Unlimited()), h.list(3, 4), time.Millisecond, linear.Picture)
 	if err == nil || !strings.Contains(err.Error(), "timed out") {
 		t.Fatalf("got %v", err)
 	}

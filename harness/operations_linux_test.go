@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -22,7 +23,7 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	t.Parallel()
 	const files, inside = 400, "SIGNEDDIR_TEST_FEW_FILES"
 	if os.Getenv(inside) != "" {
-		rig.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: files, Max: files}))
+		fatal.If(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: files, Max: files}))
 		limits := wire.DefaultLimits()
 		limits.MaxConnectionsPerSource = limits.MaxConnections
 		url, _ := rig.StartRelay(t, rig.OpenFolder(t, t.TempDir(), rig.Enabled(), rig.NewClock()), relay.Options{Limits: limits})
@@ -36,11 +37,11 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	child.Env = append(os.Environ(), inside+"=1")
 	in, _ := child.StdinPipe()
 	out, _ := child.StdoutPipe()
-	rig.NoError(t, child.Start())
+	fatal.If(t, child.Start())
 	defer func() { _ = errors.Join(in.Close(), child.Wait()) }()
 	var url, shared string
 	_, err := fmt.Fscan(out, &url, &shared)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	if l := hive.Status(t, shared).Limits; l.MaxConnectionsPerSource >= l.MaxConnections {
 		t.Errorf("one source may take %d of %d connections", l.MaxConnectionsPerSource, l.MaxConnections)
 	}
@@ -51,13 +52,13 @@ func TestLimitLeavesTheStoreItsFiles(t *testing.T) {
 	var last net.Conn
 	for range 2 * files {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		defer conn.Close()
 		last = conn
 	}
 	_, _ = last.Read(make([]byte, 1)) // The relay has then accepted them all.
 	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", child.Process.Pid))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	if files-len(open) < 100 {
 		t.Errorf("%d of %d files are open", len(open), files)
 	}

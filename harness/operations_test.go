@@ -20,6 +20,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -49,9 +50,9 @@ func load(t testing.TB, d *impl.Directory, n int, timestamp int64, size int) {
 		records[i] = unsigned(i, timestamp, size)
 	}
 	results, err := d.Replicate(context.Background(), records...)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	for _, r := range results {
-		rig.NoError(t, r.Err())
+		fatal.If(t, r.Err())
 	}
 }
 
@@ -116,7 +117,7 @@ func TestBulkChangesGiveTheSpaceBack(t *testing.T) {
 			return d, 0
 		},
 		"RUN-3: the cap is lowered": func(t *testing.T, dir string, d *impl.Directory, clock *rig.Clock) (*impl.Directory, int64) {
-			rig.NoError(t, d.Close())
+			fatal.If(t, d.Close())
 			s := rig.Enabled()
 			s.MaxTotalEntries = 100
 			return rig.OpenFolder(t, dir, s, clock, hurried), 100
@@ -149,7 +150,7 @@ func TestRestartsGiveTheSpaceBack(t *testing.T) {
 	for run := range int64(runs) {
 		d := rig.OpenFolder(t, dir, rig.Enabled(), clock, trusting)
 		load(t, d, authors, rig.T0+run, 8192)
-		rig.NoError(t, d.Close())
+		fatal.If(t, d.Close())
 	}
 	d := rig.OpenFolder(t, dir, rig.Enabled(), clock, hurried)
 	rig.Eventually(t, "the space is back", func() bool { return folderSize(dir) < 8*mib })
@@ -165,10 +166,10 @@ func damage(t *testing.T, dir string, text []byte) {
 	found := false
 	for _, path := range files {
 		data, err := os.ReadFile(path)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		if at := bytes.Index(data, text); at >= 0 {
 			data[at+len(text)/2] ^= 1
-			rig.NoError(t, os.WriteFile(path, data, 0o600))
+			fatal.If(t, os.WriteFile(path, data, 0o600))
 			found = true
 		}
 	}
@@ -196,8 +197,8 @@ func TestDamagedRecord(t *testing.T) {
 			for _, r := range []wire.Record{rig.Signed(0, rig.T0, strings.Repeat("a", 4000)), c.victim, rig.Signed(2, rig.T0, strings.Repeat("b", 4000)), rig.Signed(3, rig.T0, "c")} {
 				expect(t, d, r, wire.Stored)
 			}
-			rig.NoError(t, d.Bookmark("peer").Save(t.Context(), "somewhere"))
-			rig.NoError(t, d.Close())
+			fatal.If(t, d.Bookmark("peer").Save(t.Context(), "somewhere"))
+			fatal.If(t, d.Close())
 			damage(t, dir, c.spot)
 
 			var log rig.LockedBuffer
@@ -216,7 +217,7 @@ func TestDamagedRecord(t *testing.T) {
 			}
 			// It can be stored again, even before a sweep deletes the damaged copy.
 			expect(t, d, c.victim, wire.Stored)
-			rig.NoError(t, d.Close())
+			fatal.If(t, d.Close())
 			if d = rig.OpenFolder(t, dir, rig.Unlimited(), clock); len(rig.ListAll(t, d)) != 4 || d.Stats().Records != 4 {
 				t.Errorf("after a restart, %d records", d.Stats().Records)
 			}
@@ -236,7 +237,7 @@ func TestClockJumps(t *testing.T) {
 				expect(t, d, rig.Signed(0, rig.T0, "before"), wire.Stored)
 				expect(t, d, rig.Signed(1, rig.T0, "before"), wire.Stored)
 				mark := d.Bookmark("peer")
-				rig.NoError(t, mark.Save(t.Context(), "somewhere"))
+				fatal.If(t, mark.Save(t.Context(), "somewhere"))
 
 				clock.Store(then)
 				time.Sleep(time.Second) // Sweeps run.
@@ -244,7 +245,7 @@ func TestClockJumps(t *testing.T) {
 					t.Errorf("%d records are served at the wrong time", n)
 				}
 				subscription, err := d.Subscribe(t.Context(), wire.Start)
-				rig.NoError(t, err)
+				fatal.If(t, err)
 				pushed := make(chan wire.Feed, 1)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()

@@ -10,6 +10,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -20,7 +21,7 @@ func TestPagesShareNoMemory(t *testing.T) {
 	records := rig.SignedMany(n, func(i int) wire.Record { return rig.Signed(i, rig.T0, strings.Repeat(fmt.Sprintf("%08d", i), 1000)) })
 	d := rig.OpenFolder(t, t.TempDir(), rig.Enabled(), rig.NewClock(), impl.WithMaxPageBytes(2*mib))
 	_, err := d.Replicate(t.Context(), records...)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	url, _ := rig.StartRelay(t, d, relay.Options{})
 
 	owned := rig.ListAll(t, d)

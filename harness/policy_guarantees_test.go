@@ -12,6 +12,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/machine"
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -26,7 +27,7 @@ func visibleIn(d *model.Directory, now int64) []wire.Record {
 func TestG4AndG8UnderAPolicy(t *testing.T) {
 	rig.SetChecks(t, 60)
 	rapid.Check(t, func(t *rapid.T) {
-		s := rig.ModelSettings(rig.Unlimited())
+		s := convert.ModelSettings(rig.Unlimited())
 		s.MaxTotalEntries, s.TTLSeconds, s.ClockSkewToleranceSeconds = rig.Pick[int64](t, "total", 2, 3), 6, 3
 		p := wire.Policy{PinnedAuthors: []wire.PublicKey{rig.Author(0)}, BlockedAuthors: []wire.PublicKey{rig.Author(1)}}
 		relays, now := [2]*model.Directory{model.New(s), model.New(s)}, int64(rig.T0)
@@ -41,7 +42,7 @@ func TestG4AndG8UnderAPolicy(t *testing.T) {
 		}
 		pull := func(to int) (stored bool) {
 			for _, r := range visibleIn(relays[1-to], now) {
-				stored = relays[to].Replicate(now, rig.ModelRecord(r)).Status == "stored" || stored
+				stored = relays[to].Replicate(now, convert.ModelRecord(r)).Status == "stored" || stored
 				look(to)
 			}
 			return stored
@@ -49,9 +50,9 @@ func TestG4AndG8UnderAPolicy(t *testing.T) {
 		for step := range 32 {
 			i := step % 2
 			p.ReservedEntries, p.NetworkShare = rig.Pick(t, "reserved", 0, 1, s.MaxTotalEntries), rig.Pick[int64](t, "share", 1, 2)
-			relays[i].SetPolicy(now, rig.ModelPolicy(p))
+			relays[i].SetPolicy(now, convert.ModelPolicy(p))
 			r := rig.Signed(rig.Pick(t, "author", 0, 1, 2, 3, 4, 5), now+rig.Pick[int64](t, "offset", -2, -1, 0, 1, 2), "")
-			relays[i].Publish(now, rig.Source(rig.Pick(t, "source", 0, 256, 512)), rig.ModelRecord(r))
+			relays[i].Publish(now, rig.Source(rig.Pick(t, "source", 0, 256, 512)), convert.ModelRecord(r))
 			look(i)
 			if rig.Pick(t, "pull", false, false, true) {
 				pull(i)
@@ -92,16 +93,16 @@ func TestG4AndG8UnderAPolicy(t *testing.T) {
 func TestChangingAListCanRollBack(t *testing.T) {
 	other := []wire.PublicKey{rig.Author(1)}
 	for name, p := range map[string]wire.Policy{"blocking": {BlockedAuthors: other}, "pinning": {PinnedAuthors: other}} {
-		s := rig.ModelSettings(rig.Unlimited())
+		s := convert.ModelSettings(rig.Unlimited())
 		s.MaxTotalEntries = 1
 		d := model.New(s)
 		give := func(author int, offset int64) string {
-			return d.Replicate(rig.T0, rig.ModelRecord(rig.Signed(author, rig.T0+offset, ""))).Status
+			return d.Replicate(rig.T0, convert.ModelRecord(rig.Signed(author, rig.T0+offset, ""))).Status
 		}
 		give(0, -1)
 		give(1, 0)
 		before := give(0, -2)
-		d.SetPolicy(rig.T0, rig.ModelPolicy(p))
+		d.SetPolicy(rig.T0, convert.ModelPolicy(p))
 		if after := give(0, -2); before != "full" || after != "stored" {
 			t.Errorf("%s: the older record is %s, and then %s", name, before, after)
 		}

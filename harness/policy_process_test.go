@@ -20,6 +20,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/machine"
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -30,8 +31,8 @@ func hangUp(t *testing.T, p *rig.Process, text, line string) {
 		t.Skip("Windows has no SIGHUP")
 	}
 	file, before := p.Cmd.Args[slices.Index(p.Cmd.Args, "--config")+1], strings.Count(p.Log.String(), line)
-	rig.NoError(t, os.WriteFile(file, []byte(text), 0o600))
-	rig.NoError(t, p.Cmd.Process.Signal(syscall.SIGHUP))
+	fatal.If(t, os.WriteFile(file, []byte(text), 0o600))
+	fatal.If(t, p.Cmd.Process.Signal(syscall.SIGHUP))
 	rig.Eventually(t, "the relay logs "+line, func() bool { return strings.Count(p.Log.String(), line) > before })
 }
 
@@ -157,7 +158,7 @@ func TestFloodIsNamed(t *testing.T) {
 	body, _ := rig.Signed(8, now, "").MarshalJSON()
 	response, data := fetch(t, "POST", p.URL+"/v1/records", http.Header{"X-Forwarded-For": {"198.51.100.99"}}, body)
 	var answer machine.HTTPBody
-	rig.NoError(t, json.Unmarshal(data, &answer))
+	fatal.If(t, json.Unmarshal(data, &answer))
 	hive.Same(t, "POL-8", []any{507, wire.OverShare}, []any{response.StatusCode, answer.Status})
 	hive.Same(t, "POL-8: a seller", wire.Stored, postFrom(t, p.URL, "203.0.113.1", rig.Signed(8, now, "")))
 

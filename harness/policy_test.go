@@ -14,6 +14,8 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -44,20 +46,20 @@ func TestEveryRouteRefuses(t *testing.T) {
 			peer := rig.OpenStore(t, nil, s, clock)
 			peerURL, _ := rig.StartRelay(t, peer, rig.BehindProxy)
 			follower, err := replica.Start(d, []string{peerURL}, replica.Options{Logger: rig.Quiet})
-			rig.NoError(t, err)
+			fatal.If(t, err)
 			defer follower.Close()
 
 			for author, want := range []wire.Status{wire.Blocked, wire.Stored} {
 				at := func(offset int64) wire.Record { return rig.Signed(author, rig.T0+offset, "") }
 				hive.Same(t, "HTTP", want, postFrom(t, url, "192.0.2.1", at(0)))
-				publish := map[string]any{"id": 1, "type": "publish", "record": machine.LooseRecord(rig.ModelRecord(at(1)))}
+				publish := map[string]any{"id": 1, "type": "publish", "record": machine.LooseRecord(convert.ModelRecord(at(1)))}
 				hive.Same(t, "WebSocket", want, socket.Call(publish).Result.Status)
 				hive.Same(t, "HR-9", []int64{7, 0}[author], client.Call(hive.Publish(at(2))).Code)
 				client.Send(hive.Notify(at(3)))
 				trusted.Send(hive.Notify(at(4)))
 				expect(t, peer, at(5), wire.Stored)
 				results, err := d.Replicate(t.Context(), at(6))
-				rig.NoError(t, err)
+				fatal.If(t, err)
 				hive.Same(t, "import", want, results[0].Status)
 			}
 			rig.Eventually(t, "every record is judged", func() bool {
@@ -89,7 +91,7 @@ func TestFilterThatCannotDecide(t *testing.T) {
 	expect(t, peer, rig.Signed(0, rig.T0, ""), wire.Stored)
 	url, _ := rig.StartRelay(t, peer, rig.BehindProxy)
 	follower, err := replica.Start(d, []string{url}, replica.Options{Logger: rig.Quiet})
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer follower.Close()
 	rig.Eventually(t, "the record is given again", func() bool { return d.Stats().Records == 1 })
 }
@@ -118,7 +120,7 @@ func TestUnblockingAsksATrustedRelayAgain(t *testing.T) {
 	trusted.Send(hive.Listed(rig.Signed(0, rig.T0, "")))
 	trusted.Sync()
 
-	rig.NoError(t, d.SetPolicy(t.Context(), wire.Policy{}))
+	fatal.If(t, d.SetPolicy(t.Context(), wire.Policy{}))
 	expect(t, d, rig.Signed(1, rig.T0, ""), wire.Stored) // The push spares a wait for the sign of life.
 	hive.Same(t, "HR-12", hiverelay.TypeNotify, trusted.Next().Type)
 	hive.Same(t, "POL-10", hive.List(0), trusted.Next())
@@ -144,7 +146,7 @@ func TestThirtySixAddresses(t *testing.T) {
 						hive.Same(t, "POL-12: a seller's records after an hour", 1, len(held))
 					}
 					_, err := d.Publish(t.Context(), fmt.Sprintf("10.0.%d.1", i), wire.Record{Author: key(0, 0, i), Timestamp: clock.Load()})
-					rig.NoError(t, err)
+					fatal.If(t, err)
 				}
 				var last *impl.Pending
 				for i := range 5 * addresses {

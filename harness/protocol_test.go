@@ -18,6 +18,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -66,7 +67,7 @@ func TestMalformedMessagesLeaveTheConnectionOpen(t *testing.T) {
 		}
 	}
 	list := wire.Request{ID: 1, Type: wire.TypeList}
-	rig.NoError(t, socket.Write(t.Context(), websocket.MessageText, list.Append(nil)))
+	fatal.If(t, socket.Write(t.Context(), websocket.MessageText, list.Append(nil)))
 	if r := socket.Receive(); r.ID != 0 || r.Result.Status != wire.Malformed {
 		t.Errorf("a text message: %+v", r)
 	}
@@ -111,7 +112,7 @@ func TestLongestRequest(t *testing.T) {
 		"chunked, and never ended": "Transfer-Encoding: chunked\r\n\r\n20001\r\n" + strings.Repeat(" ", 131073) + "\r\n",
 	} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		if code, body := rawExchange(t, conn, "POST /v1/records HTTP/1.1\r\nHost: x\r\n"+rest); code != 413 || !strings.Contains(body, "131072") {
 			t.Errorf("a body that is %s: %d %s", name, code, body)
 		}
@@ -122,9 +123,9 @@ func TestLongestRequest(t *testing.T) {
 func rawExchange(t testing.TB, conn net.Conn, request string) (code int, body string) {
 	t.Helper()
 	_, err := io.WriteString(conn, request)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer response.Body.Close()
 	data, _ := io.ReadAll(response.Body)
 	return response.StatusCode, string(data)
@@ -183,7 +184,7 @@ func TestHTTPRoutes(t *testing.T) {
 	if response, _ := fetch(t, "POST", url+"/v1/records", nil, asJSON(rig.Signed(1, rig.T0, ""))); response.Header.Get("Retry-After") != "60" {
 		t.Errorf("Retry-After: %v", response.Header)
 	}
-	rig.NoError(t, d.Close())
+	fatal.If(t, d.Close())
 	if response, _ := fetch(t, "GET", url+"/healthz", nil, nil); response.StatusCode != 503 {
 		t.Errorf("/healthz of a closed directory: %d", response.StatusCode)
 	}
@@ -219,14 +220,14 @@ func TestStatusAndMetrics(t *testing.T) {
 	}
 	post(t, url, nil, []byte("junk"))
 	_, err := d.Replicate(t.Context(), rig.Signed(2, rig.T0, "abc"), rig.Signed(3, rig.T0-5, ""))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	clock.Add(10)
-	rig.NoError(t, d.Sweep(t.Context()))
+	fatal.If(t, d.Sweep(t.Context()))
 	rig.DialSocket(t, url, nil).Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
 
 	var status struct{ SignedDirectory map[string]any }
 	_, body := fetch(t, "GET", url+"/status", nil, nil)
-	rig.NoError(t, json.Unmarshal(body, &status))
+	fatal.If(t, json.Unmarshal(body, &status))
 	for name, want := range map[string]any{
 		"enabled": true, "maxEntryBytes": 8192.0, "ttlSeconds": 10.0, "maxEntriesPerAuthor": 1.0, "maxTotalEntries": 2.0,
 		"publishRatePerMinute": float64(wire.MaxInteger), "evictionPolicy": "ttl-oldest-then-lru", "clockSkewToleranceSeconds": 60.0,

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -17,7 +18,7 @@ import (
 func TestReadme(t *testing.T) {
 	need.Programs(t, "sh")
 	readme, err := os.ReadFile(filepath.Join(need.Root(t), "README.md"))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	blocks := strings.Split(string(readme), "```sh\n")
 	script, _, _ := strings.Cut(blocks[2], "```")
 	fetch, _, _ := strings.Cut(blocks[3], "```")

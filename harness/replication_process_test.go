@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -23,7 +24,7 @@ var replicationConfig = map[string]any{"publishRatePerMinute": 1_000_000_000, "m
 func replicationClient(t testing.TB, p *rig.Process) *client.Client {
 	t.Helper()
 	c, err := client.New(p.URL, client.Options{})
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -38,7 +39,7 @@ func TestReplicationBetweenProcesses(t *testing.T) {
 	publish := func(n int) {
 		for range n {
 			_, err := seller.Publish(t.Context(), rig.Signed(published, time.Now().Unix(), "offer"))
-			rig.NoError(t, err)
+			fatal.If(t, err)
 			published++
 		}
 	}
@@ -73,7 +74,7 @@ func TestReplicationBetweenProcesses(t *testing.T) {
 // REP-11
 func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	address := free.Addr().String()
 	_ = free.Close()
 	p := rig.StartProcess(t, t.TempDir(), nil, "--listen", address, "--peer", "http://"+address)
@@ -81,7 +82,7 @@ func TestReplicationProcessIsItsOwnPeer(t *testing.T) {
 		return strings.Contains(hive.Status(t, p.URL).Peers[0].LastError, "itself") && strings.Contains(p.Log.String(), "itself")
 	})
 	_, err = replicationClient(t, p).Publish(t.Context(), rig.Signed(1, time.Now().Unix(), "offer"))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 }
 
 // BenchmarkReplicationHop publishes one record at a time to A, in a line of
@@ -101,9 +102,7 @@ func BenchmarkReplicationHop(b *testing.B) {
 		p := rig.StartProcess(b, b.TempDir(), replicationConfig, args...)
 		rig.Eventually(b, "the link is up", func() bool { return args == nil || hive.Status(b, p.URL).Peers[0].Connected })
 		s, err := replicationClient(b, p).Subscribe(ctx, "")
-		if err != nil {
-			b.Fatal(err)
-		}
+		fatal.If(b, err)
 		arrived := make(chan time.Time, 1)
 		go func() {
 			defer close(arrived)
@@ -159,9 +158,7 @@ func BenchmarkCatchUp(b *testing.B) {
 				limits += signatureLimit(b)
 				began := time.Now()
 				r, err := replica.Start(empty, []string{url}, replica.Options{Logger: rig.Quiet})
-				if err != nil {
-					b.Fatal(err)
-				}
+				fatal.If(b, err)
 				rig.Eventually(b, "the relay has caught up", func() bool { return r.Status()[0].Stored == records })
 				took += time.Since(began)
 				r.Close()

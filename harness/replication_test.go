@@ -16,6 +16,7 @@ import (
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -99,9 +100,9 @@ func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
 		var subscriptions []*client.Subscription
 		for host := 1; host <= 2; host++ {
 			buyer, err := client.New(cluster.URL(host), client.Options{Transport: net.Transport(9)})
-			rig.NoError(t, err)
+			fatal.If(t, err)
 			s, err := buyer.Subscribe(t.Context(), "")
-			rig.NoError(t, err)
+			fatal.If(t, err)
 			defer s.Close()
 			subscriptions = append(subscriptions, s)
 		}

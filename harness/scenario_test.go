@@ -22,6 +22,8 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -39,23 +41,23 @@ func expect(t testing.TB, d *impl.Directory, r wire.Record, want wire.Status) wi
 func fetch(t testing.TB, method, url string, header http.Header, body []byte) (*http.Response, []byte) {
 	t.Helper()
 	request, err := http.NewRequest(method, url, bytes.NewReader(body))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	request.Close = true
 	if header != nil {
 		request.Header = header
 	}
 	response, err := http.DefaultClient.Do(request)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	return response, data
 }
 
 func post(t testing.TB, base string, header http.Header, body []byte) (b machine.HTTPBody) {
 	t.Helper()
 	_, data := fetch(t, "POST", base+"/v1/records", header, body)
-	rig.NoError(t, json.Unmarshal(data, &b))
+	fatal.If(t, json.Unmarshal(data, &b))
 	return b
 }
 
@@ -69,7 +71,7 @@ func TestScenarioResendAfterLostReply(t *testing.T) {
 	clock := rig.NewClock()
 	d := rig.OpenStore(t, nil, rig.Enabled(), clock)
 	s, err := d.Subscribe(t.Context(), "")
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	r := rig.Signed(0, rig.T0, "offer")
 	expect(t, d, r, wire.Stored)
 	clock.Add(30)
@@ -105,7 +107,7 @@ func TestScenarioMalformedFields(t *testing.T) {
 	d := rig.OpenStore(t, nil, rig.Enabled(), rig.NewClock())
 	url, _ := rig.StartRelay(t, d, relay.Options{})
 	socket := rig.DialSocket(t, url, nil)
-	good := rig.ModelRecord(rig.Signed(0, rig.T0, "x"))
+	good := convert.ModelRecord(rig.Signed(0, rig.T0, "x"))
 	type absent struct{}
 	for field, values := range map[string][]any{
 		"authorPubkey": {make([]byte, 31), make([]byte, 33), []byte{}, nil, 7, absent{}},
@@ -158,11 +160,11 @@ func TestScenarioLongList(t *testing.T) {
 	records := rig.SignedMany(1001, func(i int) wire.Record { return rig.Signed(i, rig.T0, "x") })
 	url, _ := rig.StartRelay(t, d, relay.Options{})
 	c, err := client.New(url, client.Options{Verifier: client.Verifier{Now: clock.Now}})
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer c.Close()
 	for _, n := range []int{600, 1001} {
 		_, err = d.Replicate(t.Context(), records[:n]...)
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		if l, err := c.List(t.Context(), 0); len(l.Records) != n || err != nil {
 			t.Errorf("the client lists %d of %d: %v", len(l.Records), n, err)
 		}
@@ -189,7 +191,7 @@ func TestScenarioOlderRecordAfterEviction(t *testing.T) {
 		if held := rig.ListAll(t, d); len(held) != 2 || held[0].Author != rig.Author(1) {
 			t.Fatalf("the directory holds %v", held)
 		}
-		rig.NoError(t, d.Close())
+		fatal.If(t, d.Close())
 		d = rig.OpenFolder(t, dir, s, clock)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -28,7 +29,7 @@ func traceRestore(t *testing.T, steps []string) {
 	clock, disk := rig.NewClock(), memstore.New()
 	d := rig.OpenStore(t, disk, rig.Enabled(), clock)
 	start := func(from *memstore.Store) {
-		rig.NoError(t, d.Close())
+		fatal.If(t, d.Close())
 		disk, d = from, rig.OpenStore(t, from, rig.Enabled(), clock)
 	}
 	var backup *memstore.Store
@@ -36,7 +37,7 @@ func traceRestore(t *testing.T, steps []string) {
 	var given []string
 	list := func(limit int64) {
 		page, err := d.List(t.Context(), wire.Query{Cursor: cursor, Limit: limit})
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		for _, name := range rig.NamesOf(page.Records) {
 			if slices.Contains(given, name) && !slices.Contains(steps, "restore") {
 				t.Errorf("G-7, FEED-3: the reader is given %s twice", name)
@@ -58,7 +59,7 @@ func traceRestore(t *testing.T, steps []string) {
 			list(1)
 		default:
 			_, err := d.Publish(t.Context(), step, rig.Signed(int(step[0]-'a'), clock.Load()+int64(i), ""))
-			rig.NoError(t, err)
+			fatal.If(t, err)
 		}
 	}
 	list(0)

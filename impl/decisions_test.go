@@ -7,6 +7,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -34,9 +35,7 @@ func queryRange(t *testing.T) {
 	s := wire.DefaultSettings()
 	s.Enabled = true
 	d, err := Open("", s, tuning.Store(memstore.New()), WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	for n, malformed := range map[int64]bool{-1: true, 0: false, wire.MaxInteger: false, wire.MaxInteger + 1: true} {
 		for _, q := range []wire.Query{{Since: n}, {Limit: n}} {
 			if _, err := d.List(t.Context(), q); (err != nil) != malformed {

@@ -18,6 +18,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/disk"
 	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -36,16 +37,9 @@ func open(dir string, s wire.Settings) (*impl.Directory, error) {
 func mustOpen(t *testing.T, dir string) *impl.Directory {
 	t.Helper()
 	d, err := open(dir, settings())
-	check(t, err)
+	fatal.If(t, err)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func record(author byte, timestamp int64, size int) wire.Record {
@@ -63,23 +57,23 @@ func makeFixture(t *testing.T, to string) {
 	dir := t.TempDir()
 	d := mustOpen(t, dir)
 	_, err := d.Replicate(t.Context(), fixtureRecords[:3]...)
-	check(t, errors.Join(err, d.Close()))
+	fatal.If(t, errors.Join(err, d.Close()))
 
 	folder, err := disk.Claim(dir)
-	check(t, err)
+	fatal.If(t, err)
 	s, err := store.OpenFolder(folder, "", store.Options{SegmentBytes: 4096})
-	check(t, err)
+	fatal.If(t, err)
 	_, err = s.Load(func(store.Header) {})
 	for worked := true; worked && err == nil; {
 		worked, err = s.Reclaim()
 	}
-	check(t, errors.Join(err, s.Close()))
+	fatal.If(t, errors.Join(err, s.Close()))
 
 	d = mustOpen(t, dir)
 	_, err = d.Replicate(t.Context(), fixtureRecords[3])
-	check(t, err)
+	fatal.If(t, err)
 	page, err := d.List(t.Context(), wire.Query{Limit: 1})
-	check(t, errors.Join(err, d.Bookmark("peer").Save(t.Context(), "abc.1"), os.CopyFS(to, os.DirFS(dir)),
+	fatal.If(t, errors.Join(err, d.Bookmark("peer").Save(t.Context(), "abc.1"), os.CopyFS(to, os.DirFS(dir)),
 		os.WriteFile(filepath.Join(to, "cursor.txt"), []byte(page.Cursor), 0o600), os.Remove(filepath.Join(to, "LOCK"))))
 }
 
@@ -91,9 +85,9 @@ func TestReleasedFormats(t *testing.T) {
 	}
 	for _, fixture := range []string{"store-v1", "store-v2"} {
 		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", fixture))))
+		fatal.If(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", fixture))))
 		cursor, err := os.ReadFile(filepath.Join(dir, "cursor.txt"))
-		check(t, err)
+		fatal.If(t, err)
 		if last, err := impl.LastSettings(dir); last != settings() {
 			t.Errorf("%s: the last settings are %+v: %v", fixture, last, err)
 		}
@@ -119,20 +113,20 @@ func TestOpenRefusals(t *testing.T) {
 	if _, err := open(dir, settings()); !errors.Is(err, impl.ErrLocked) || !strings.Contains(err.Error(), dir) {
 		t.Errorf("a second open: %v", err)
 	}
-	check(t, d.Close())
+	fatal.If(t, d.Close())
 	if _, err := d.List(t.Context(), wire.Query{}); !errors.Is(err, impl.ErrClosed) {
 		t.Errorf("a list after Close: %v", err)
 	}
 
 	format := filepath.Join(dir, "FORMAT")
 	for text, names := range map[string]string{"signeddir store 3\n": "newer signeddir wrote format 3", "hello": "not signeddir's"} {
-		check(t, os.WriteFile(format, []byte(text), 0o600))
+		fatal.If(t, os.WriteFile(format, []byte(text), 0o600))
 		_, err := open(dir, settings())
 		if after, _ := os.ReadFile(format); !errors.Is(err, impl.ErrFormat) || !strings.Contains(err.Error(), names) || string(after) != text {
 			t.Errorf("FORMAT %q: %v", text, err)
 		}
 	}
-	check(t, os.Remove(format))
+	fatal.If(t, os.Remove(format))
 	if _, err := open(dir, settings()); !errors.Is(err, impl.ErrFormat) {
 		t.Errorf("no FORMAT: %v", err)
 	}
@@ -145,9 +139,9 @@ func TestOpenRefusals(t *testing.T) {
 // and not yet removed.
 func TestOpenWithEmptyLogFiles(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
+	fatal.If(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
 	for _, name := range []string{"00001.mem", "00009.mem", "000007.vlog"} {
-		check(t, os.WriteFile(filepath.Join(dir, "records", name), nil, 0o600))
+		fatal.If(t, os.WriteFile(filepath.Join(dir, "records", name), nil, 0o600))
 	}
 	if page, err := mustOpen(t, dir).List(t.Context(), wire.Query{}); len(page.Records) != 3 {
 		t.Errorf("%d records: %v", len(page.Records), err)
@@ -157,9 +151,9 @@ func TestOpenWithEmptyLogFiles(t *testing.T) {
 func flip(t *testing.T, path string, at func(data []byte) int) {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	fatal.If(t, err)
 	data[at(data)] ^= 0x41
-	check(t, os.WriteFile(path, data, 0o600))
+	fatal.If(t, os.WriteFile(path, data, 0o600))
 }
 
 // A folder of format 1 whose structure is damaged is refused, and left as it is.
@@ -168,13 +162,13 @@ func TestDamageThatStopsAStart(t *testing.T) {
 	table := filepath.Join("records", filepath.Base(tables[0]))
 	manifest := filepath.Join("records", "MANIFEST")
 	for name, damage := range map[string]func(dir string){
-		"no manifest":       func(dir string) { check(t, os.Remove(filepath.Join(dir, manifest))) },
-		"an empty manifest": func(dir string) { check(t, os.Truncate(filepath.Join(dir, manifest), 16)) },
+		"no manifest":       func(dir string) { fatal.If(t, os.Remove(filepath.Join(dir, manifest))) },
+		"an empty manifest": func(dir string) { fatal.If(t, os.Truncate(filepath.Join(dir, manifest), 16)) },
 		"a table's index":   func(dir string) { flip(t, filepath.Join(dir, table), func(b []byte) int { return len(b) - 30 }) },
 		"a table's block":   func(dir string) { flip(t, filepath.Join(dir, table), func([]byte) int { return 3 }) },
 	} {
 		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
+		fatal.If(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
 		damage(dir)
 		_, err := open(dir, settings())
 		if _, kept := os.Stat(filepath.Join(dir, table)); err == nil || !strings.Contains(err.Error(), "is damaged") || strings.Contains(err.Error(), "\n") || kept != nil {

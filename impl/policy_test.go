@@ -15,6 +15,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -74,9 +75,7 @@ func (r *policyRig) open(opts ...Option) {
 
 func (r *policyRig) must(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	fatal.If(r.t, err)
 }
 
 // fill stores a record of each of n new authors, and returns them.

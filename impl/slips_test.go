@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -39,10 +40,10 @@ type host struct {
 func onHost(t *testing.T, s wire.Settings, records []wire.Record, test func(*testing.T, *host)) {
 	synctest.Test(t, func(t *testing.T) {
 		h := &host{t: t, store: memstore.New(), began: time.Now()}
-		check(t, h.restart(s))
+		fatal.If(t, h.restart(s))
 		defer func() { _ = h.Close() }()
 		_, err := h.Replicate(t.Context(), records...)
-		check(t, err)
+		fatal.If(t, err)
 		h.holds("at first", len(records), len(records))
 		test(t, h)
 	})
@@ -91,7 +92,7 @@ func TestClockAheadAndPutRight(t *testing.T) {
 	s := settings()
 	s.TTLSeconds = 2 * 3600
 	wait := func(*host) { time.Sleep(59 * time.Minute) }
-	restart := func(h *host) { check(h.t, h.restart(s)) }
+	restart := func(h *host) { fatal.If(h.t, h.restart(s)) }
 	for name, meanwhile := range map[string][]func(*host){
 		"while it runs":     {wait},
 		"across a restart":  {func(*host) { time.Sleep(time.Minute) }, restart, restart, wait},
@@ -124,7 +125,7 @@ func TestClockAheadForGood(t *testing.T) {
 		onHost(t, settings(), three, func(t *testing.T, h *host) {
 			h.wrong.Store(year)
 			if restart {
-				check(t, h.restart(settings()))
+				fatal.If(t, h.restart(settings()))
 			}
 			time.Sleep(61 * time.Minute)
 			h.holds("after an hour", 0, 0)
@@ -139,11 +140,11 @@ func TestClockAheadWhenRoomIsNeeded(t *testing.T) {
 	onHost(t, s, three, func(t *testing.T, h *host) {
 		h.wrong.Store(year)
 		_, err := h.Publish(t.Context(), "", record(4, now+year, 1))
-		check(t, err)
+		fatal.If(t, err)
 		h.wrong.Store(0)
 		h.holds("put right", 3, 2)
 		h.wrong.Store(year)
-		check(t, h.Sweep(t.Context()))
+		fatal.If(t, h.Sweep(t.Context()))
 		h.holds("swept", 1, 1)
 	})
 }
@@ -181,14 +182,14 @@ func TestStartThatWouldDelete(t *testing.T) {
 							t.Fatalf("RUN-4: %v", err)
 						}
 					}
-					check(t, h.restart(roomy))
+					fatal.If(t, h.restart(roomy))
 					h.wrong.Store(0)
 					h.holds("after the refusal", 4, 4)
 					h.wrong.Store(c.later)
-					check(t, h.restart(changed, impl.WithAllowDeletion()))
+					fatal.If(t, h.restart(changed, impl.WithAllowDeletion()))
 					h.logged(c.refusal)
 				}
-				check(t, h.restart(changed))
+				fatal.If(t, h.restart(changed))
 				h.wrong.Store(0)
 				h.holds("in the end", c.left, c.left)
 			})
@@ -205,14 +206,14 @@ func TestLowerTTLAfterALongStop(t *testing.T) {
 	for _, slip := range []bool{true, false} {
 		onHost(t, roomy, records, func(t *testing.T, h *host) {
 			h.wrong.Store(year)
-			check(t, h.restart(settings()))
-			check(t, h.restart(settings()))
+			fatal.If(t, h.restart(settings()))
+			fatal.If(t, h.restart(settings()))
 			h.logged("stay on disk for now")
 			time.Sleep(59 * time.Minute)
 			if slip {
 				h.wrong.Store(0)
 				time.Sleep(10 * time.Second)
-				check(t, h.restart(roomy))
+				fatal.If(t, h.restart(roomy))
 				h.holds("put right", 2, 2)
 			} else {
 				time.Sleep(2 * time.Minute)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -50,9 +51,7 @@ func lakeBuild(t *testing.T, targets ...string) {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	run(t, "lean", "lake", append([]string{"build"}, targets...)...)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -72,9 +73,7 @@ func citations(t *testing.T) map[string]string {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return cited
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/internal/testkit/spin"
 )
@@ -113,9 +114,7 @@ func requireTwins(t *testing.T, twins []twin, pattern string, files ...string) {
 func find(t *testing.T, file, pattern string) (found []string) {
 	t.Helper()
 	text, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
 		found = append(found, string(match[1]))
 	}

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // This file holds the message vectors against spec/wire.cddl, with a checker
@@ -86,10 +88,10 @@ func (c *cddl) controlled() cddlType {
 	kind := c.single()
 	switch {
 	case c.take(".size"):
-		size := must(strconv.Atoi(c.next()))
+		size := fatal.Must(strconv.Atoi(c.next()))
 		return func(v any) bool { return kind(v) && len(v.([]byte)) == size }
 	case c.take(".regexp"):
-		pattern := regexp.MustCompile(`^(?:` + must(strconv.Unquote(c.next())) + `)$`)
+		pattern := regexp.MustCompile(`^(?:` + fatal.Must(strconv.Unquote(c.next())) + `)$`)
 		return func(v any) bool { return kind(v) && pattern.MatchString(v.(string)) }
 	}
 	return kind
@@ -98,18 +100,18 @@ func (c *cddl) controlled() cddlType {
 func (c *cddl) single() cddlType {
 	switch token := c.next(); {
 	case token[0] == '"':
-		text := must(strconv.Unquote(token))
+		text := fatal.Must(strconv.Unquote(token))
 		return func(v any) bool { return v == text }
 	case token[0] >= '0' && token[0] <= '9':
 		c.need("..")
-		low, high := must(strconv.ParseUint(token, 10, 64)), must(strconv.ParseUint(c.next(), 10, 64))
+		low, high := fatal.Must(strconv.ParseUint(token, 10, 64)), fatal.Must(strconv.ParseUint(c.next(), 10, 64))
 		return func(v any) bool { return is[uint64](v) && low <= v.(uint64) && v.(uint64) <= high }
 	case token == "[":
 		least, most := 0, math.MaxInt
 		if !c.take("*") {
-			least = must(strconv.Atoi(c.next()))
+			least = fatal.Must(strconv.Atoi(c.next()))
 			c.need("*")
-			most = must(strconv.Atoi(c.next()))
+			most = fatal.Must(strconv.Atoi(c.next()))
 		}
 		element := c.choice()
 		c.need("]")
@@ -167,10 +169,10 @@ func (c *cddl) fits(m map[any]any, entries []cddlEntry) (n int, ok bool) {
 func disagreements(source string, cases []testCase) (names []string) {
 	c := parseCDDL(source)
 	// CDDL describes values, so these faults of the encoding are the decoder's to find.
-	decoding := must(cbor.DecOptions{DupMapKey: cbor.DupMapKeyEnforcedAPF, IndefLength: cbor.IndefLengthForbidden, TagsMd: cbor.TagsForbidden}.DecMode())
+	decoding := fatal.Must(cbor.DecOptions{DupMapKey: cbor.DupMapKeyEnforcedAPF, IndefLength: cbor.IndefLengthForbidden, TagsMd: cbor.TagsForbidden}.DecMode())
 	matches := func(kind, hexBytes string) bool {
 		var v any
-		return decoding.Unmarshal(must(hex.DecodeString(hexBytes)), &v) == nil && c.types[strings.TrimSuffix(kind, "-json")](v)
+		return decoding.Unmarshal(fatal.Must(hex.DecodeString(hexBytes)), &v) == nil && c.types[strings.TrimSuffix(kind, "-json")](v)
 	}
 	for _, each := range cases {
 		switch s := each.Steps[0]; {
@@ -183,7 +185,7 @@ func disagreements(source string, cases []testCase) (names []string) {
 }
 
 func TestMessagesAgreeWithTheCDDL(t *testing.T) {
-	source, cases := string(must(os.ReadFile("../spec/wire.cddl"))), casesOf(t, "messages.json")
+	source, cases := string(fatal.Must(os.ReadFile("../spec/wire.cddl"))), casesOf(t, "messages.json")
 	// Readers take a status that no writer of this version produces (WS-3).
 	known := []string{"accepted: a result with an unknown status"}
 	if got := disagreements(source, cases); !slices.Equal(got, known) {

@@ -13,9 +13,11 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
-var caseFiles = slices.DeleteFunc(must(fs.Glob(FS, "*.json")), func(name string) bool { return name == "schema.json" })
+var caseFiles = slices.DeleteFunc(fatal.Must(fs.Glob(FS, "*.json")), func(name string) bool { return name == "schema.json" })
 
 type testCase struct {
 	Name  string
@@ -31,29 +33,22 @@ type testCase struct {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func casesOf(t *testing.T, names ...string) (all []testCase) {
 	for _, name := range names {
 		var file struct{ Cases []testCase }
-		if err := json.Unmarshal(must(FS.ReadFile(name)), &file); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, json.Unmarshal(fatal.Must(FS.ReadFile(name)), &file))
 		all = append(all, file.Cases...)
 	}
 	return all
 }
 
 func TestFilesFitTheSchema(t *testing.T) {
-	schema := must(jsonschema.NewCompiler().Compile("schema.json"))
-	validate := func(data []byte) error { return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))) }
+	schema := fatal.Must(jsonschema.NewCompiler().Compile("schema.json"))
+	validate := func(data []byte) error {
+		return schema.Validate(fatal.Must(jsonschema.UnmarshalJSON(bytes.NewReader(data))))
+	}
 	for _, name := range caseFiles {
-		if err := validate(must(FS.ReadFile(name))); err != nil {
+		if err := validate(fatal.Must(FS.ReadFile(name))); err != nil {
 			t.Errorf("%s: %.2000v", name, err)
 		}
 	}
@@ -61,7 +56,7 @@ func TestFilesFitTheSchema(t *testing.T) {
 		`"version": 1`: `"version": 2`, `"digest":"`: `"digest":"0`, `"valid":true`: `"valid":1`, `"op":"verify"`: `"op":"clock"`,
 		`"expect"`: `"expected"`, `"REC-3"`: `"rec3"`,
 	} {
-		if validate(bytes.Replace(must(FS.ReadFile("records.json")), []byte(old), []byte(wrong), 1)) == nil {
+		if validate(bytes.Replace(fatal.Must(FS.ReadFile("records.json")), []byte(old), []byte(wrong), 1)) == nil {
 			t.Errorf("the schema allows %s in place of %s", wrong, old)
 		}
 	}
@@ -86,7 +81,7 @@ func TestRulesAndStatuses(t *testing.T) {
 			statuses[s.Expect.Status] = true
 		}
 	}
-	for _, m := range regexp.MustCompile(`\*\*(([A-Z]+)-\d+)\*\*`).FindAllStringSubmatch(string(must(os.ReadFile("../SPEC.md"))), -1) {
+	for _, m := range regexp.MustCompile(`\*\*(([A-Z]+)-\d+)\*\*`).FindAllStringSubmatch(string(fatal.Must(os.ReadFile("../SPEC.md"))), -1) {
 		if rule := m[1]; !named[rule] && slices.Contains(families, m[2]) && !slices.Contains(beyond, rule) {
 			t.Errorf("no vector checks %s", rule)
 		}
@@ -104,8 +99,8 @@ func TestRulesAndStatuses(t *testing.T) {
 
 // The generator writes CBOR by hand, so a library reads it back.
 func TestCanonicalMessagesByALibrary(t *testing.T) {
-	encoding := must(cbor.CoreDetEncOptions().EncMode())
-	notation := must(cbor.DiagOptions{}.DiagMode())
+	encoding := fatal.Must(cbor.CoreDetEncOptions().EncMode())
+	notation := fatal.Must(cbor.DiagOptions{}.DiagMode())
 	var asJSON func(v any) any
 	asJSON = func(v any) any {
 		switch v := v.(type) {
@@ -133,18 +128,18 @@ func TestCanonicalMessagesByALibrary(t *testing.T) {
 			continue
 		}
 		var value any
-		data := must(hex.DecodeString(s.Expect.Bytes))
-		if err := cbor.Unmarshal(data, &value); err != nil || !bytes.Equal(must(encoding.Marshal(value)), data) {
+		data := fatal.Must(hex.DecodeString(s.Expect.Bytes))
+		if err := cbor.Unmarshal(data, &value); err != nil || !bytes.Equal(fatal.Must(encoding.Marshal(value)), data) {
 			t.Errorf("%s: the expected bytes are not deterministic CBOR (%v)", c.Name, err)
 		}
 		if s.Meaning == nil {
 			continue
 		}
-		if got, want := must(json.Marshal(asJSON(value))), must(json.Marshal(s.Meaning)); !bytes.Equal(got, want) {
+		if got, want := fatal.Must(json.Marshal(asJSON(value))), fatal.Must(json.Marshal(s.Meaning)); !bytes.Equal(got, want) {
 			t.Errorf("%s: the bytes mean %s, not %s", c.Name, got, want)
 		}
 		// The library escapes what is not ASCII.
-		if got := must(notation.Diagnose(data)); got != s.Diagnostic && !strings.Contains(got, `\u`) {
+		if got := fatal.Must(notation.Diagnose(data)); got != s.Diagnostic && !strings.Contains(got, `\u`) {
 			t.Errorf("%s: the notation is %s, not %s", c.Name, got, s.Diagnostic)
 		}
 	}

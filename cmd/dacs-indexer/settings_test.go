@@ -23,16 +23,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func manual() string { return string(must(os.ReadFile("../../docs/dacs-indexer.md"))) }
+func manual() string { return string(fatal.Must(os.ReadFile("../../docs/dacs-indexer.md"))) }
 
 // A trial runs the command as a process, against a chain with one deal.
 type trial struct {
@@ -73,11 +67,9 @@ func (x *trial) run(without string, args ...string) (output string) {
 	cmd := exec.CommandContext(x.Context(), "dacs-indexer", args...)
 	inherited := slices.DeleteFunc(os.Environ(), variable.MatchString)
 	cmd.Env = slices.Concat(inherited, []string{"TMPDIR=" + x.TempDir()}, x.env)
-	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+	lines := bufio.NewScanner(fatal.Must(cmd.StdoutPipe()))
 	cmd.Stderr = cmd.Stdout
-	if err := cmd.Start(); err != nil {
-		x.Fatal(err)
-	}
+	fatal.If(x, cmd.Start())
 	x.Cleanup(func() { _ = cmd.Wait() }) // The test's context has ended it by then.
 	for !serving.MatchString(output) && lines.Scan() {
 		output += lines.Text() + "\n"
@@ -101,13 +93,13 @@ func (x *trial) find(pattern, output string) string {
 
 // ask returns the status of an answer, which it decodes into to.
 func ask(method, url string, to any, header ...string) int {
-	req := must(http.NewRequest(method, url, nil))
+	req := fatal.Must(http.NewRequest(method, url, nil))
 	if header != nil {
 		req.Header.Set(header[0], header[1])
 	}
-	res := must(http.DefaultClient.Do(req))
+	res := fatal.Must(http.DefaultClient.Do(req))
 	defer res.Body.Close()
-	must(0, json.NewDecoder(res.Body).Decode(to))
+	fatal.Must(0, json.NewDecoder(res.Body).Decode(to))
 	return res.StatusCode
 }
 
@@ -119,16 +111,16 @@ var variables = map[string]struct {
 	measure  func(x *trial, command, expected string) any
 }{
 	"DACS_SCAN_MAX_TXS": {"7", "index", func(x *trial, command, expected string) any {
-		x.chain.Pad(must(strconv.Atoi(expected)))
+		x.chain.Pad(fatal.Must(strconv.Atoi(expected)))
 		return x.find(`scanned to transaction (\d+)`, x.run("", command))
 	}},
 	"DACS_SCAN_FINALITY_DEPTH": {"5", "index serve", func(x *trial, command, _ string) any {
-		return x.chain.Tip() - must(strconv.ParseInt(x.find(`(?:to transaction |scannedTo=)(\d+)`, x.run("", command)), 10, 64))
+		return x.chain.Tip() - fatal.Must(strconv.ParseInt(x.find(`(?:to transaction |scannedTo=)(\d+)`, x.run("", command)), 10, 64))
 	}},
 	"DACS_SCAN_REPLAY_DEPTH": {"6", "index serve", func(x *trial, command, _ string) any {
 		x.run("", "index")
 		x.chain.Pad(1)
-		return must(strconv.Atoi(x.find(`transactions[ =](\d+)`, x.run("", command)))) - 1
+		return fatal.Must(strconv.Atoi(x.find(`transactions[ =](\d+)`, x.run("", command)))) - 1
 	}},
 	"DACS_SCAN_PARALLEL": {"3", "index", func(x *trial, command, expected string) any {
 		for i := range 100 {
@@ -185,9 +177,9 @@ var standIns = map[string]string{"rpc": "DEMOS_RPC", "data": "DACS_DIRECTORY_DAT
 func TestEveryVariable(t *testing.T) {
 	var source string
 	for _, dir := range []string{".", "../../impl/dacs", "../../internal/dacs/*"} {
-		for _, path := range must(filepath.Glob(dir + "/*.go")) {
+		for _, path := range fatal.Must(filepath.Glob(dir + "/*.go")) {
 			if !strings.HasSuffix(path, "_test.go") {
-				source += string(must(os.ReadFile(path)))
+				source += string(fatal.Must(os.ReadFile(path)))
 			}
 		}
 	}
@@ -221,9 +213,9 @@ func (x *trial) work(command string) (args []string, success string) {
 	switch command {
 	case "import":
 		path := filepath.Join(x.TempDir(), "directory.sqlite")
-		db := must(sql.Open("sqlite", path))
+		db := fatal.Must(sql.Open("sqlite", path))
 		defer db.Close()
-		must(db.Exec(`CREATE TABLE kv_state (key, value_json); INSERT INTO kv_state VALUES ('scan-state', ?), ('registrations', ?)`,
+		fatal.Must(db.Exec(`CREATE TABLE kv_state (key, value_json); INSERT INTO kv_state VALUES ('scan-state', ?), ('registrations', ?)`,
 			`{"schemaVersion":9,"lastSeenTxId":7,"listings":{"a":1,"b":1,"c":1}}`, `[1,2]`))
 		return []string{command, path}, "imported schema 9 at transaction 7: artifacts 0, sellers 0, registrations 0, ill-typed entries dropped 5"
 	case "resolve":
@@ -244,7 +236,7 @@ func (x *trial) registrations(agents ...fake.Agent) (path string) {
 		all = append(all, a.Registration())
 	}
 	path = filepath.Join(x.TempDir(), "registrations.json")
-	must(0, os.WriteFile(path, must(json.Marshal(all)), 0o600))
+	fatal.Must(0, os.WriteFile(path, fatal.Must(json.Marshal(all)), 0o600))
 	return path
 }
 
@@ -272,7 +264,7 @@ var flagEffects = map[string]func(x *trial, command string){
 	"data": func(x *trial, command string) {
 		decoy := x.TempDir()
 		x.standsIn(command, "data", x.dir, decoy)
-		if _, err := os.Stat(filepath.Join(x.dir, "index.sqlite")); err != nil || len(must(os.ReadDir(decoy))) > 0 {
+		if _, err := os.Stat(filepath.Join(x.dir, "index.sqlite")); err != nil || len(fatal.Must(os.ReadDir(decoy))) > 0 {
 			x.Errorf("the index is not where the flag says: %v", err)
 		}
 	},

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -34,7 +35,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		dir, tmp := t.TempDir(), t.TempDir()
 		cmd := exec.Command(runner, "--timeout", "10m", c.mode, c.wrapper+` sh -c 'trap "" TERM; echo $$ >>pids; exec sleep 120' & echo $$ >>pids; wait`)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+tmp)
-		must(t, cmd.Start())
+		fatal.If(t, cmd.Start())
 		t.Cleanup(func() { _ = cmd.Process.Kill() })
 		var pids []string
 		eventually(t, "the subject starts", func() bool {
@@ -42,7 +43,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			pids = strings.Fields(string(text))
 			return len(pids) == 2
 		})
-		must(t, cmd.Process.Signal(c.signal))
+		fatal.If(t, cmd.Process.Signal(c.signal))
 		if err := cmd.Wait(); err == nil {
 			t.Errorf("%v: the runner passed", c)
 		}

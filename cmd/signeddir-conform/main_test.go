@@ -12,18 +12,12 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/harness"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // patience is the wait for an adapter's answer on a machine that is busy with other tests.
 const patience = 90 * time.Second
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func quoted(path ...string) string { return "'" + filepath.Join(path...) + "'" }
 
@@ -68,7 +62,7 @@ func build(t *testing.T, names ...string) string {
 // documented returns the blocks of docs/implementing.md in a language.
 func documented(t *testing.T, language string) (blocks []string) {
 	text, err := os.ReadFile(filepath.Join(need.Root(t), "docs", "implementing.md"))
-	must(t, err)
+	fatal.If(t, err)
 	for _, m := range regexp.MustCompile("(?s)```"+language+"\r?\n(.*?)```").FindAllSubmatch(text, -1) {
 		blocks = append(blocks, strings.ReplaceAll(string(m[1]), "\r\n", "\n"))
 	}
@@ -112,7 +106,7 @@ func testCIStep(t *testing.T) {
 	wantParts(t, string(out), "not reachable with --exec.", "not reachable with --serve.", "not reachable with --url.", "n/a   POL-8    the subject does not declare")
 	for _, mode := range []string{"exec", "serve", "url"} {
 		_, err := os.Stat(filepath.Join(dir, "conform-"+mode+".xml"))
-		must(t, err)
+		fatal.If(t, err)
 	}
 }
 
@@ -143,7 +137,7 @@ func TestARunThatIsCutShortIsNoPass(t *testing.T) {
 	}
 	wantParts(t, string(out), "the run's time was up", "\nINCOMPLETE: nothing failed, but 1 of the cases did not finish.")
 	junit, err := os.ReadFile(filepath.Join(dir, "report.xml"))
-	must(t, err)
+	fatal.If(t, err)
 	wantParts(t, string(junit), `errors="1"`, "<error message=")
 }
 
@@ -157,7 +151,7 @@ func TestAnUnfinishedCheckIsTriedAgain(t *testing.T) {
 	report := run(t, harness.ConformOptions{Serve: "cd " + quoted(dir) + " && exec node server.mjs", Only: regexp.MustCompile("answered in order")})
 	wantParts(t, report, "pass  WS-4 ", " 0 skipped, ", "\nPASS\n")
 	_, err := os.Stat(filepath.Join(dir, "was-busy"))
-	must(t, err)
+	fatal.If(t, err)
 }
 
 func TestAFailureIsCutToItsCause(t *testing.T) {
@@ -173,7 +167,7 @@ func TestAFailureIsCutToItsCause(t *testing.T) {
 
 func freeAddress(t *testing.T) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, l.Close())
+	fatal.If(t, err)
+	fatal.If(t, l.Close())
 	return l.Addr().String()
 }

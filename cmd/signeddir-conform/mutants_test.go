@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -40,9 +41,7 @@ func (w wrongRelay) sources(t *testing.T) map[string]string {
 		}
 		files[filepath.Base(path)] = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	for edit := range slices.Chunk(w.edits, 3) {
 		if n := strings.Count(files[edit[0]], edit[1]); n != 1 {
 			t.Fatalf("%s: %s has %q %d times", w.name, edit[0], edit[1], n)
@@ -56,9 +55,9 @@ func (w wrongRelay) sources(t *testing.T) map[string]string {
 func (w wrongRelay) install(t *testing.T) string {
 	need.Programs(t, "sh")
 	modules, dir := filepath.Join(need.NodeProject(t, "vectors/js"), "node_modules"), t.TempDir()
-	must(t, os.Symlink(modules, filepath.Join(dir, "node_modules")))
+	fatal.If(t, os.Symlink(modules, filepath.Join(dir, "node_modules")))
 	for name, text := range w.sources(t) {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		fatal.If(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	return dir
 }

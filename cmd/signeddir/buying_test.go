@@ -12,6 +12,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -20,9 +21,7 @@ import (
 // relay on the defaults. Each block of text must be in the section's output.
 func TestBuyingGuide(t *testing.T) {
 	guide, err := os.ReadFile("../../docs/buying.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	blocks, sections := regexp.MustCompile("(?s)```(\\w*)\n(.*?)```"), 0
 	for section := range strings.SplitSeq(strings.ReplaceAll(string(guide), "\r\n", "\n"), "\n## ") {
 		var language, program string
@@ -88,9 +87,7 @@ func defaultRelay(t *testing.T) (url string) {
 	settings := wire.DefaultSettings()
 	settings.Enabled = true
 	d, err := impl.Open(t.TempDir(), settings, impl.WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	r, _ := relay.New(d, relay.Options{}) // The default limits are in range.
 	server := httptest.NewServer(r)
 	t.Cleanup(func() {

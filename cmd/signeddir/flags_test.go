@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 func readAll(t *testing.T, patterns ...string) (text string) {
@@ -23,9 +25,7 @@ func readAll(t *testing.T, patterns ...string) (text string) {
 		}
 		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 			data, err := os.ReadFile(name)
-			if err != nil {
-				t.Fatal(err)
-			}
+			fatal.If(t, err)
 			text += string(data) + "\n"
 		}
 	}

@@ -30,6 +30,7 @@ import (
 
 	"github.com/signeddir/signeddir/internal/cli/config"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -44,20 +45,6 @@ type served struct {
 	dir, address string
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func (s *served) check(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 func (s *served) configure(layers ...members) {
 	limits := members{}
 	all := members{"enabled": true, "trustedProxies": []string{"127.0.0.1"}, "limits": limits}
@@ -70,7 +57,7 @@ func (s *served) configure(layers ...members) {
 			}
 		}
 	}
-	s.check(os.WriteFile(filepath.Join(s.dir, "config.json"), must(json.Marshal(members{"signedDirectory": all})), 0o600))
+	fatal.If(s, os.WriteFile(filepath.Join(s.dir, "config.json"), fatal.Must(json.Marshal(members{"signedDirectory": all})), 0o600))
 }
 
 // serveWith gives no --config if there are no layers.
@@ -80,10 +67,10 @@ func serveWith(t *testing.T, layers ...members) *served {
 		s.configure(layers...)
 		s.cmd.Args = append(s.cmd.Args, "--config", "config.json")
 	}
-	log := must(os.Create(filepath.Join(s.dir, "log")))
+	log := fatal.Must(os.Create(filepath.Join(s.dir, "log")))
 	defer log.Close()
 	s.cmd.Dir, s.cmd.Stderr = s.dir, log
-	s.check(s.cmd.Start())
+	fatal.If(s, s.cmd.Start())
 	t.Cleanup(func() {
 		_ = s.cmd.Process.Kill()
 		_ = s.cmd.Wait()
@@ -103,24 +90,24 @@ func (s *served) await(pattern string, read func() string) []string {
 	}
 }
 
-func (s *served) log() string { return string(must(os.ReadFile(filepath.Join(s.dir, "log")))) }
+func (s *served) log() string { return string(fatal.Must(os.ReadFile(filepath.Join(s.dir, "log")))) }
 
 func (s *served) logged(pattern string) []string { return s.await(pattern, s.log) }
 
 // ask returns the body of the answer, unless that is a stream or a call for the
 // request's body. Such a request lasts until the test ends.
 func (s *served) ask(source, request, body string) string {
-	conn := must(net.Dial("tcp", s.address))
+	conn := fatal.Must(net.Dial("tcp", s.address))
 	s.Cleanup(func() { _ = conn.Close() })
-	s.check(conn.SetDeadline(time.Now().Add(time.Minute)))
+	fatal.If(s, conn.SetDeadline(time.Now().Add(time.Minute)))
 	line, headers, _ := strings.Cut(request, "\n")
 	fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: x\r\nConnection: close\r\nX-Forwarded-For: %s\r\n%s\r\n%s", line, source, headers, body)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	s.check(err)
+	fatal.If(s, err)
 	if response.StatusCode == http.StatusContinue || response.Header.Get("Content-Type") == "text/event-stream" {
 		return "admitted"
 	}
-	return string(must(io.ReadAll(response.Body)))
+	return string(fatal.Must(io.ReadAll(response.Body)))
 }
 
 func (s *served) get(path string) string { return s.ask("203.0.113.1", "GET "+path, "") }
@@ -128,7 +115,7 @@ func (s *served) get(path string) string { return s.ask("203.0.113.1", "GET "+pa
 // figures returns the settings and the limits in /status.
 func (s *served) figures() members {
 	var status struct{ SignedDirectory wire.RelayStatus }
-	s.check(json.Unmarshal([]byte(s.get("/status")), &status))
+	fatal.If(s, json.Unmarshal([]byte(s.get("/status")), &status))
 	return flatten(status.SignedDirectory.Settings, status.SignedDirectory.Limits)
 }
 
@@ -136,7 +123,7 @@ func flatten(top, limits any) members {
 	all := members{}
 	for prefix, object := range map[string]any{"": top, "limits.": limits} {
 		var m map[string]json.RawMessage
-		_ = json.Unmarshal(must(json.Marshal(object)), &m)
+		_ = json.Unmarshal(fatal.Must(json.Marshal(object)), &m)
 		for name, value := range m {
 			all[prefix+name] = strings.Trim(string(value), `"`)
 		}
@@ -157,9 +144,9 @@ func answers(statuses string, records int, offers ...offer) func(*served) bool {
 	return func(s *served) bool {
 		var got []string
 		for _, o := range offers {
-			body := must(wire.Sign(fakerelay.Key(o.author), time.Now().Unix()+o.offset, make([]byte, o.size)).MarshalJSON())
+			body := fatal.Must(wire.Sign(fakerelay.Key(o.author), time.Now().Unix()+o.offset, make([]byte, o.size)).MarshalJSON())
 			var result wire.Result
-			s.check(json.Unmarshal([]byte(s.ask("198.18."+o.from, fmt.Sprintf("POST /v1/records\nContent-Length: %d\r\n", len(body)), string(body))), &result))
+			fatal.If(s, json.Unmarshal([]byte(s.ask("198.18."+o.from, fmt.Sprintf("POST /v1/records\nContent-Length: %d\r\n", len(body)), string(body))), &result))
 			got = append(got, string(result.Status))
 		}
 		s.Log(got)
@@ -195,15 +182,15 @@ func bridged(s *served) bool {
 	statement := append([]byte("signeddir hyperswarm remote key\n"), fakerelay.Key("hive")[32:]...)
 	header := http.Header{"Hyperswarm-Remote": {fmt.Sprintf("%s %x", keyOf("hive")[0], ed25519.Sign(fakerelay.Key("bridge"), statement))}}
 	conn, _, err := websocket.Dial(s.Context(), "ws://"+s.address+"/hiverelay", &websocket.DialOptions{HTTPHeader: header})
-	s.check(err)
+	fatal.If(s, err)
 	defer func() { _ = conn.CloseNow() }()
 	for _, item := range []hiverelay.Item{new(hiverelay.Mux).Open(), hiverelay.Message{Type: hiverelay.TypeListRequest}.Item()} {
-		s.check(conn.Write(s.Context(), websocket.MessageBinary, item.Append(nil)))
+		fatal.If(s, conn.Write(s.Context(), websocket.MessageBinary, item.Append(nil)))
 	}
 	listed := hiverelay.Message{Type: hiverelay.TypeListResponse}.Item().Append(nil)
 	for frame := []byte(nil); !bytes.Equal(frame, listed); {
 		_, frame, err = conn.Read(s.Context())
-		s.check(err)
+		fatal.If(s, err)
 	}
 	return strings.Contains(s.get("/status"), keyOf("hive")[0]+`","connected":true`)
 }
@@ -304,7 +291,7 @@ func TestEveryConfigKey(t *testing.T) {
 			s := serveWith(t, k.with)
 			figures := s.figures()
 			s.configure(k.with, set)
-			s.check(s.cmd.Process.Signal(syscall.SIGHUP))
+			fatal.If(s, s.cmd.Process.Signal(syscall.SIGHUP))
 			s.logged("reloaded the policy and the peers")
 			var named, want []string
 			for _, match := range regexp.MustCompile(`needs a restart" key=(\S+)`).FindAllStringSubmatch(s.log(), -1) {
@@ -346,6 +333,6 @@ func TestDefaultsOfServe(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(s.dir, "signeddir-data", "FORMAT")); err != nil {
 		t.Errorf("the default of --data: %v", err)
 	}
-	s.check(s.cmd.Process.Signal(syscall.SIGHUP))
+	fatal.If(s, s.cmd.Process.Signal(syscall.SIGHUP))
 	s.logged("there is nothing to reload")
 }

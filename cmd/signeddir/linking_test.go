@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // offlineGo runs the Go tool in dir, with only the modules that are already here.
@@ -40,22 +42,16 @@ func anotherModule(t *testing.T, name, path string, pick func(string) string) st
 	t.Helper()
 	const module = "github.com/signeddir/signeddir"
 	root, err := filepath.Abs("../..")
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	// Our requirements and sums stand in for those that go get would write.
 	dir := t.TempDir()
 	for to, from := range map[string]string{"go.mod": "go.mod", "go.sum": "go.sum", name: path} {
 		data, err := os.ReadFile(filepath.Join(root, from))
-		if err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, err)
 		if to == name {
 			data = []byte(pick(string(data)))
 		}
-		if err := os.WriteFile(filepath.Join(dir, to), data, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, os.WriteFile(filepath.Join(dir, to), data, 0o600))
 	}
 	offlineGo(t, dir, "mod", "edit", "-module=example.com/embedder", "-require="+module+"@v0.0.0", "-replace="+module+"="+root)
 	return dir

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -25,9 +26,7 @@ func TestGetSendsATerminalNoControlCharacters(t *testing.T) {
 	number, _ := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
 	_ = unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 
 	record := wire.Sign(fakerelay.Key("a"), time.Now().Unix(), []byte("é\tone\r\n\x1b]52;c;x\a\u009b\x9b\u202e\rtwo"))
 	relay := httptest.NewServer(fakerelay.Holding(record))

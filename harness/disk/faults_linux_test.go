@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // G-5, PUB-16: the disk returns errors for a while and recovers, and later the
@@ -50,7 +51,7 @@ func TestPowerCut(t *testing.T) {
 		load.Go(func() { r.publish(400) })
 		rig.Eventually(t, "the load is under way", func() bool { return r.acknowledged() > before+int64(50+round*37%200) })
 
-		rig.NoError(t, r.Cmd.Process.Signal(syscall.SIGSTOP))
+		fatal.If(t, r.Cmd.Process.Signal(syscall.SIGSTOP))
 		rig.Eventually(t, "every thread has left its system call", func() bool { return frozen(r.Cmd.Process.Pid) })
 		cut := ext4{image: filepath.Join(v.backing, "copy"), dir: t.TempDir()}
 		run(t, "cp", v.image, cut.image)
@@ -59,7 +60,7 @@ func TestPowerCut(t *testing.T) {
 			after.promised[author].Store(r.promised[author].Load())
 			after.sent[author].Store(r.sent[author].Load())
 		}
-		rig.NoError(t, r.Cmd.Process.Signal(syscall.SIGCONT))
+		fatal.If(t, r.Cmd.Process.Signal(syscall.SIGCONT))
 		load.Wait()
 
 		cut.mount(t)
@@ -67,8 +68,8 @@ func TestPowerCut(t *testing.T) {
 		after.start()
 		after.stores(8)
 		after.stop()
-		rig.NoError(t, syscall.Unmount(cut.dir, 0))
-		rig.NoError(t, os.Remove(cut.image))
+		fatal.If(t, syscall.Unmount(cut.dir, 0))
+		fatal.If(t, os.Remove(cut.image))
 	}
 }
 
@@ -104,7 +105,7 @@ func TestSystemCallsFail(t *testing.T) {
 		var trace rig.LockedBuffer
 		strace := exec.Command("strace", "-f", "-Z", "-p", strconv.Itoa(r.Cmd.Process.Pid), "-e", "trace="+calls, "-e", "inject="+fault)
 		strace.Stderr = &trace
-		rig.NoError(t, strace.Start())
+		fatal.If(t, strace.Start())
 		detach := sync.OnceFunc(func() {
 			_ = strace.Process.Signal(syscall.SIGTERM)
 			_ = strace.Wait()
@@ -138,13 +139,13 @@ func TestDiskFills(t *testing.T) {
 	r.resumes()
 
 	hogs := filepath.Join(volume, "hogs")
-	rig.NoError(t, os.Mkdir(hogs, 0o700))
+	fatal.If(t, os.Mkdir(hogs, 0o700))
 	for i := 0; os.Mkdir(filepath.Join(hogs, strconv.Itoa(i)), 0o700) == nil; i++ {
 	}
 	r.stop()
 	r.start()
 	r.refuses("the disk is nearly full")
-	rig.NoError(t, os.RemoveAll(hogs))
+	fatal.If(t, os.RemoveAll(hogs))
 	r.resumes()
 	r.Kill()
 	r.check()
@@ -156,10 +157,10 @@ func TestDescriptorsRunOut(t *testing.T) {
 	r := startRelay(t, filepath.Join(t.TempDir(), "data"))
 	r.stores(300)
 	var limit unix.Rlimit
-	rig.NoError(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, nil, &limit))
-	rig.NoError(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
+	fatal.If(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, nil, &limit))
+	fatal.If(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: limit.Max}, nil))
 	r.refuses("too many open files")
-	rig.NoError(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, &limit, nil))
+	fatal.If(t, unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_NOFILE, &limit, nil))
 	r.resumes()
 	r.Kill()
 	r.start()
@@ -182,7 +183,7 @@ func contents(t *testing.T, dir string) map[string]string {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		data, err := os.ReadFile(filepath.Join(dir, e.Name()))
-		rig.NoError(t, err)
+		fatal.If(t, err)
 		files[e.Name()] = string(data)
 	}
 	return files
@@ -230,11 +231,11 @@ func TestFileOfAnotherUser(t *testing.T) {
 	run(t, "cp", rig.Program(t, "signeddir"), home)
 	for name := range contents(t, r.data) {
 		run(t, "chown", "-R", strconv.Itoa(nobody), r.data)
-		rig.NoError(t, os.Chown(filepath.Join(r.data, name), 0, 0))
+		fatal.If(t, os.Chown(filepath.Join(r.data, name), 0, 0))
 		for _, args := range [][]string{{"check"}, {"serve", "--listen", "127.0.0.1:0"}} {
 			cmd := exec.Command("./signeddir", append(args, "--data", "data")...)
 			cmd.Dir, cmd.SysProcAttr = home, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-			rig.NoError(t, os.Chmod(filepath.Dir(home), 0o755))
+			fatal.If(t, os.Chmod(filepath.Dir(home), 0o755))
 			out, err := cmd.CombinedOutput()
 			if text := string(out); err == nil || !strings.Contains(text, name+": permission denied") || !strings.Contains(text, "chown") || strings.Contains(text, "damaged") {
 				t.Errorf("%s, when root has %s: %v\n%s", args[0], name, err, out)

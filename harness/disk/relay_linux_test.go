@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -50,7 +51,7 @@ func (r *relay) start() {
 	})
 	var err error
 	r.client, err = client.New(r.URL, client.Options{Verifier: client.Verifier{TTL: forever * time.Second}, Timeout: 90 * time.Second})
-	rig.NoError(r.t, err)
+	fatal.If(r.t, err)
 	r.t.Cleanup(r.client.Close)
 	r.serves()
 	if status, err := r.client.Status(r.t.Context()); err != nil || status.TotalDamaged > 0 {
@@ -151,7 +152,7 @@ func (r *relay) resumes() {
 // stop sends SIGTERM, and requires exit status 0.
 func (r *relay) stop() {
 	r.t.Helper()
-	rig.NoError(r.t, r.Cmd.Process.Signal(syscall.SIGTERM))
+	fatal.If(r.t, r.Cmd.Process.Signal(syscall.SIGTERM))
 	rig.Eventually(r.t, "the relay exits", r.exited)
 	if code := r.Cmd.ProcessState.ExitCode(); code != 0 {
 		r.t.Fatalf("exit status %d\n%s", code, r.Log.String())

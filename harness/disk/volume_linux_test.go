@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -48,7 +49,7 @@ func run(t *testing.T, program string, args ...string) {
 func tmpfs(t *testing.T, options string) string {
 	needRoot(t)
 	dir := t.TempDir()
-	rig.NoError(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, options))
+	fatal.If(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, options))
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
 	return dir
 }
@@ -56,7 +57,7 @@ func tmpfs(t *testing.T, options string) string {
 // fill takes the last byte of a volume, until the function is called.
 func fill(t *testing.T, volume string) (empty func()) {
 	hog, err := os.Create(filepath.Join(volume, "hog"))
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer hog.Close()
 	for chunk := make([]byte, 1<<20); err == nil; {
 		_, err = hog.Write(chunk)
@@ -64,7 +65,7 @@ func fill(t *testing.T, volume string) (empty func()) {
 	if !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling %s: %v", volume, err)
 	}
-	return func() { rig.NoError(t, os.Remove(hog.Name())) }
+	return func() { fatal.If(t, os.Remove(hog.Name())) }
 }
 
 // An ext4 is a real file system, in an image on a tmpfs. Its free blocks are
@@ -92,6 +93,6 @@ func (v ext4) mount(t *testing.T) {
 
 // remount drops the kernel's cache, which would hide what was never written.
 func (v ext4) remount(t *testing.T) {
-	rig.NoError(t, syscall.Unmount(v.dir, 0))
+	fatal.If(t, syscall.Unmount(v.dir, 0))
 	v.mount(t)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -31,9 +32,9 @@ func TestCLI1DropsWhatALiarSends(t *testing.T) {
 		return nil
 	}}}, serve(t, liar))
 
-	s := must(c.Subscribe(t.Context(), ""))
+	s := fatal.Must(c.Subscribe(t.Context(), ""))
 	defer s.Close()
-	for name, l := range map[string]client.Listing{"list": must(c.List(t.Context(), 0)), "subscribe": must(s.Next(t.Context()))} {
+	for name, l := range map[string]client.Listing{"list": fatal.Must(c.List(t.Context(), 0)), "subscribe": fatal.Must(s.Next(t.Context()))} {
 		wantPayloads(t, name, l.Records, "oldest", "newest")
 		want := []error{client.ErrForged, client.ErrExpired, client.ErrAhead, client.ErrAhead, client.ErrInvalid}
 		if !slices.EqualFunc(l.Dropped, want, func(d client.Drop, why error) bool { return errors.Is(d.Err, why) }) {
@@ -45,7 +46,7 @@ func TestCLI1DropsWhatALiarSends(t *testing.T) {
 func TestCLI1DropsWhatWasNotAskedFor(t *testing.T) {
 	a, b := sign("a", now-10, "a"), sign("b", now-9, "b")
 	c := newClient(t, client.Options{}, serve(t, fakerelay.Holding(a, b)))
-	for name, l := range map[string]client.Listing{"list": must(c.List(t.Context(), now-10)), "get": must(c.Get(t.Context(), b.Author))} {
+	for name, l := range map[string]client.Listing{"list": fatal.Must(c.List(t.Context(), now-10)), "get": fatal.Must(c.Get(t.Context(), b.Author))} {
 		wantPayloads(t, name, l.Records, "b")
 		if len(l.Dropped) != 1 || !errors.Is(l.Dropped[0].Err, client.ErrUnasked) {
 			t.Errorf("%s dropped %v", name, l.Dropped)
@@ -69,7 +70,7 @@ func TestCLI2ListsEveryPage(t *testing.T) {
 		records, want = append(records, sign(fmt.Sprint(i), now, fmt.Sprint(i))), append(want, fmt.Sprint(i))
 	}
 	c := newClient(t, client.Options{}, newHonest(t, nil, records...).url)
-	wantPayloads(t, "list", must(c.List(t.Context(), 0)).Records, want...)
+	wantPayloads(t, "list", fatal.Must(c.List(t.Context(), 0)).Records, want...)
 }
 
 func TestCLI2EndsEachKindOfEndlessList(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -56,7 +57,7 @@ func inMemory(t *testing.T, o client.Options, hosts map[string]http.Handler, nam
 	for _, name := range names {
 		urls = append(urls, "http://"+name)
 	}
-	g := must(client.NewGroup(urls, o))
+	g := fatal.Must(client.NewGroup(urls, o))
 	t.Cleanup(func() {
 		g.Close()
 		transport.CloseIdleConnections()
@@ -84,11 +85,11 @@ func TestASilentRelayCostsItsPatience(t *testing.T) {
 				g := inMemory(t, client.Options{}, map[string]http.Handler{"bad": bad, "sound": fakerelay.Holding(offer)}, "bad", "sound")
 				for call, do := range map[string]func() (sound bool, err error){
 					"list": func() (bool, error) {
-						m := must(g.List(t.Context(), 0))
+						m := fatal.Must(g.List(t.Context(), 0))
 						return len(m.Records) == 1, m.Reports[0].Err
 					},
 					"get": func() (bool, error) {
-						m := must(g.Get(t.Context(), offer.Author))
+						m := fatal.Must(g.Get(t.Context(), offer.Author))
 						return len(m.Records) == 1, m.Reports[0].Err
 					},
 					"update": func() (bool, error) {
@@ -129,7 +130,7 @@ func TestAQuickLiarDoesNotCutOffASlowRelay(t *testing.T) {
 		began := time.Now()
 		slow := fakerelay.Holding(sign("a", began.Unix(), fmt.Sprintf("%1000s", "long")))
 		g := inMemory(t, client.Options{Patience: 4 * time.Second}, map[string]http.Handler{"liar": fakerelay.Holding(), "slow": slow}, "liar", "slow")
-		if m := must(g.List(t.Context(), 0)); len(m.Records) != 1 || time.Since(began) < 10*time.Second {
+		if m := fatal.Must(g.List(t.Context(), 0)); len(m.Records) != 1 || time.Since(began) < 10*time.Second {
 			t.Errorf("after %v: %+v", time.Since(began), m)
 		}
 	})
@@ -147,7 +148,7 @@ func TestMinRelays(t *testing.T) {
 		if !errors.Is(err, client.ErrTooFewRelays) || len(m.Records) > 0 || m.Reports[1].Err == nil {
 			t.Errorf("with one answer: %+v, %v", m, err)
 		}
-		m = must(inMemory(t, client.Options{MinRelays: 2}, hosts, "sound", "late", "broken").Get(t.Context(), offer.Author))
+		m = fatal.Must(inMemory(t, client.Options{MinRelays: 2}, hosts, "sound", "late", "broken").Get(t.Context(), offer.Author))
 		wantPayloads(t, "with a late second answer", m.Records, "offer")
 
 		if _, err := client.NewGroup([]string{"http://a", "ws://a/"}, client.Options{MinRelays: 2}); !errors.Is(err, client.ErrTooFewRelays) {
@@ -167,7 +168,7 @@ func TestAReadComesAgainWhenItIsAskedTo(t *testing.T) {
 			return fakerelay.Holding(sign("a", began.Unix(), "offer")).Answer(req)
 		}}
 		g := inMemory(t, client.Options{}, map[string]http.Handler{"relay": r}, "relay")
-		wantPayloads(t, "list", must(g.List(t.Context(), 0)).Records, "offer")
+		wantPayloads(t, "list", fatal.Must(g.List(t.Context(), 0)).Records, "offer")
 		if _, err := g.Get(t.Context(), wire.PublicKey{}); err == nil || time.Since(began) != 8*time.Second {
 			t.Errorf("a relay that always says so: %v after %v", err, time.Since(began))
 		}
@@ -211,7 +212,7 @@ func TestAGetKeepsItsNewestRecordIfTheRestFails(t *testing.T) {
 			return fakerelay.Say(req, wire.Reply{Type: wire.TypeRecords, Records: []wire.Record{ended}, More: true})
 		}}
 		g := inMemory(t, client.Options{}, map[string]http.Handler{"lagging": fakerelay.Holding(old), "cut": cut}, "lagging", "cut")
-		if m := must(g.Get(t.Context(), old.Author)); len(m.Records) > 0 || len(m.Withdrawn) != 1 || m.Reports[1].Err == nil {
+		if m := fatal.Must(g.Get(t.Context(), old.Author)); len(m.Records) > 0 || len(m.Withdrawn) != 1 || m.Reports[1].Err == nil {
 			t.Errorf("got %+v", m)
 		}
 	})

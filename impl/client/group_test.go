@@ -9,6 +9,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -47,7 +48,7 @@ func TestCLI4MergesAndNamesTheRelayThatDiffers(t *testing.T) {
 	liar.Edit = func(s *wire.RelayStatus) { s.MaxEntriesPerAuthor = 1000 } // to have "old" kept
 	g := newGroup(t, client.Options{}, serve(t, liar), good.url, unreachable(t), good.url+"/")
 
-	m := must(g.List(t.Context(), 0))
+	m := fatal.Must(g.List(t.Context(), 0))
 	wantPayloads(t, "merged", m.Records, "only here", "new", string(winner.Payload), "omitted")
 	if len(m.Reports) != 3 || len(m.Reports[0].Dropped) != 1 || m.Reports[2].Err == nil {
 		t.Fatalf("reports: %+v", m.Reports)
@@ -59,7 +60,7 @@ func TestCLI4MergesAndNamesTheRelayThatDiffers(t *testing.T) {
 	wantPayloads(t, "the honest relay lacked", m.Reports[1].Lacked, "only here")
 	wantPayloads(t, "the dead relay lacked", m.Reports[2].Lacked)
 
-	m = must(g.Get(t.Context(), newer.Author))
+	m = fatal.Must(g.Get(t.Context(), newer.Author))
 	wantPayloads(t, "get", m.Records, "new")
 	wantPayloads(t, "get: the liar lagged", m.Reports[0].Lagged, "new")
 }
@@ -68,8 +69,8 @@ func TestCLI4KeepsAnAuthorsNewestFew(t *testing.T) {
 	three := func(s *wire.Settings) { s.MaxEntriesPerAuthor = 3 }
 	at := func(n int64) wire.Record { return sign("a", now+n, fmt.Sprint(n)) }
 	a, b := newHonest(t, three, at(1), at(2), at(4)), newHonest(t, three, at(3), at(4))
-	wantPayloads(t, "one relay", must(newGroup(t, client.Options{}, a.url).List(t.Context(), 0)).Records, "1", "2", "4")
-	wantPayloads(t, "two relays", must(newGroup(t, client.Options{}, a.url, b.url).Get(t.Context(), at(0).Author)).Records, "4", "3", "2")
+	wantPayloads(t, "one relay", fatal.Must(newGroup(t, client.Options{}, a.url).List(t.Context(), 0)).Records, "1", "2", "4")
+	wantPayloads(t, "two relays", fatal.Must(newGroup(t, client.Options{}, a.url, b.url).Get(t.Context(), at(0).Author)).Records, "4", "3", "2")
 }
 
 func TestAGroupFailsOnlyIfEveryRelayDoes(t *testing.T) {

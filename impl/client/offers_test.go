@@ -13,6 +13,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -37,7 +38,7 @@ func TestALaggingRelayBringsNoOfferBack(t *testing.T) {
 				lagging, current := newHonest(t, nil, old, other), newHonest(t, nil, ended, other)
 				g := newGroup(t, picky, lagging.url, current.url)
 
-				list, get := must(g.List(t.Context(), 0)), must(g.Get(t.Context(), old.Author))
+				list, get := fatal.Must(g.List(t.Context(), 0)), fatal.Must(g.Get(t.Context(), old.Author))
 				wantPayloads(t, "list", list.Records, "pears")
 				wantPayloads(t, "get", get.Records)
 				for _, m := range []client.Merged{list, get} {
@@ -89,15 +90,15 @@ func TestCLI6EndsAllOlderOffers(t *testing.T) {
 			sign("a", now-3, "a1"), sign("a", now-2, "a2"), sign("a", now-1, end),
 			sign("b", now-3, "b1"), sign("b", now-2, end), sign("b", now-1, "b3"))
 		c := newClient(t, picky, h.url)
-		s := must(c.Subscribe(t.Context(), wire.Start))
+		s := fatal.Must(c.Subscribe(t.Context(), wire.Start))
 		defer s.Close()
-		for name, l := range map[string]client.Listing{"list": must(c.List(t.Context(), 0)), "subscribe": must(s.Next(t.Context()))} {
+		for name, l := range map[string]client.Listing{"list": fatal.Must(c.List(t.Context(), 0)), "subscribe": fatal.Must(s.Next(t.Context()))} {
 			wantPayloads(t, name, l.Records, "b3")
 			if want := map[string]int{"": 1}[end]; len(l.Withdrawn) != want || len(l.Dropped) != 5-want {
 				t.Errorf("%s, %q: withdrawn %v, dropped %v", name, end, l.Withdrawn, l.Dropped)
 			}
 		}
-		wantPayloads(t, "get", must(c.Get(t.Context(), sign("a", 1, "").Author)).Records)
+		wantPayloads(t, "get", fatal.Must(c.Get(t.Context(), sign("a", 1, "").Author)).Records)
 	}
 }
 
@@ -105,7 +106,7 @@ func TestCLI5OnlyTheAuthorEndsAnOffer(t *testing.T) {
 	forged := sign("a", now, "x")
 	forged.Payload = nil
 	liar := fakerelay.Holding(forged, sign("a", now+60, ""))
-	m := must(newGroup(t, picky, serve(t, liar), newHonest(t, nil, sign("a", now-1, "apples")).url).List(t.Context(), 0))
+	m := fatal.Must(newGroup(t, picky, serve(t, liar), newHonest(t, nil, sign("a", now-1, "apples")).url).List(t.Context(), 0))
 	wantPayloads(t, "after a forged withdrawal, and one that is ahead", m.Records, "apples")
 }
 
@@ -113,7 +114,7 @@ func TestCLI4ARelayThatHidesItsCapKeepsOne(t *testing.T) {
 	lagging, current := fakerelay.Holding(sign("a", now-2, "old")), fakerelay.Holding(sign("a", now-1, "new"))
 	lagging.Edit = func(s *wire.RelayStatus) { s.MaxEntriesPerAuthor = 9 }
 	current.Edit = func(s *wire.RelayStatus) { s.MaxEntriesPerAuthor = 0 }
-	wantPayloads(t, "list", must(newGroup(t, client.Options{}, serve(t, lagging), serve(t, current)).List(t.Context(), 0)).Records, "new")
+	wantPayloads(t, "list", fatal.Must(newGroup(t, client.Options{}, serve(t, lagging), serve(t, current)).List(t.Context(), 0)).Records, "new")
 }
 
 func TestWatchHoldsRecordsWhileTooFewRelaysAreUp(t *testing.T) {
@@ -138,9 +139,9 @@ func TestAuthorsOnARelayWithAndWithoutTheFeature(t *testing.T) {
 	for _, url := range []string{newHonest(t, nil, records...).url, serve(t, fakerelay.Holding(records...))} {
 		for _, authors := range [][]wire.PublicKey{few, append(many, few...)} {
 			c := newClient(t, client.Options{Authors: authors}, url)
-			s := must(c.Subscribe(t.Context(), wire.Start))
+			s := fatal.Must(c.Subscribe(t.Context(), wire.Start))
 			defer s.Close()
-			for name, l := range map[string]client.Listing{"list": must(c.List(t.Context(), 0)), "subscribe": must(s.Next(t.Context()))} {
+			for name, l := range map[string]client.Listing{"list": fatal.Must(c.List(t.Context(), 0)), "subscribe": fatal.Must(s.Next(t.Context()))} {
 				wantPayloads(t, name, l.Records, "a", "c")
 				if len(l.Dropped) > 0 {
 					t.Errorf("%s dropped %v", name, l.Dropped)
@@ -170,7 +171,7 @@ func TestNothingWorksAfterClose(t *testing.T) {
 }
 
 func TestAProxyThatDropsTheUpgradeIsNamed(t *testing.T) {
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(newHonest(t, nil).url)))
+	proxy := httputil.NewSingleHostReverseProxy(fatal.Must(url.Parse(newHonest(t, nil).url)))
 	proxy.Transport = &http.Transport{DisableKeepAlives: true}
 	_, err := newClient(t, client.Options{}, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del("Upgrade")

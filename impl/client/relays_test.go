@@ -16,6 +16,7 @@ import (
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -44,13 +45,6 @@ func tie(author string) (winner, loser wire.Record) {
 	return a, b
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func wantPayloads(t *testing.T, what string, records []wire.Record, want ...string) {
 	t.Helper()
 	var got []string
@@ -70,9 +64,7 @@ func serve(t *testing.T, h http.Handler) string {
 
 func unreachable(t *testing.T) string {
 	url, release, err := fakerelay.Unreachable()
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	t.Cleanup(release)
 	return url
 }
@@ -93,7 +85,7 @@ func newHonest(t *testing.T, edit func(*wire.Settings), records ...wire.Record) 
 	}
 	h := new(honest)
 	h.clock.Store(now)
-	h.Directory = must(impl.Open(t.TempDir(), s, impl.WithLogger(slog.New(slog.DiscardHandler)),
+	h.Directory = fatal.Must(impl.Open(t.TempDir(), s, impl.WithLogger(slog.New(slog.DiscardHandler)),
 		impl.WithClock(func() time.Time { return time.Unix(h.clock.Load(), 0) })))
 	t.Cleanup(func() { _ = h.Close() })
 	h.up()
@@ -103,12 +95,12 @@ func newHonest(t *testing.T, edit func(*wire.Settings), records ...wire.Record) 
 	return h
 }
 
-func (h *honest) up()   { h.front.Store(must(relay.New(h.Directory, relay.Options{}))) }
+func (h *honest) up()   { h.front.Store(fatal.Must(relay.New(h.Directory, relay.Options{}))) }
 func (h *honest) down() { h.front.Load().Close() }
 
 func (h *honest) add(t *testing.T, records ...wire.Record) {
 	t.Helper()
-	for _, result := range must(h.Replicate(t.Context(), records...)) {
+	for _, result := range fatal.Must(h.Replicate(t.Context(), records...)) {
 		if result.Status != wire.Stored {
 			t.Fatal(result)
 		}
@@ -120,7 +112,7 @@ func newGroup(t *testing.T, o client.Options, urls ...string) *client.Group {
 		o.Verifier.Now = clockAt(now)
 	}
 	o.Patience = cmp.Or(o.Patience, time.Minute) // A loaded machine is no silent relay.
-	g := must(client.NewGroup(urls, o))
+	g := fatal.Must(client.NewGroup(urls, o))
 	t.Cleanup(g.Close)
 	return g
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl/dacs"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 func settings(m map[string]string) func(string) string {
@@ -23,9 +24,7 @@ func settings(m map[string]string) func(string) string {
 func open(t *testing.T, c dacs.Config) *dacs.Indexer {
 	t.Helper()
 	x, err := dacs.Open(c)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	t.Cleanup(func() { x.Close() })
 	return x
 }

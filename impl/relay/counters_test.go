@@ -31,6 +31,7 @@ import (
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -94,9 +95,7 @@ func (m *meter) Close() error { return nil }
 
 func (m *meter) check(err error) {
 	m.t.Helper()
-	if err != nil {
-		m.t.Fatal(err)
-	}
+	fatal.If(m.t, err)
 }
 
 func withMeter(t *testing.T, moved map[string]bool, s wire.Settings, l wire.Limits, test func(*meter)) {
@@ -348,9 +347,7 @@ func TestEveryFigure(t *testing.T) {
 		countQuota("maxBufferBytes", "POST", "/v1/records", 16385, figures{"connections": 1, "requests": 1, "buffer_bytes": 131072}))
 
 	manual, err := os.ReadFile("../../docs/operating.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	never := []string{"replicated_total{status=rate_limited}", "replicated_total{status=over_share}"} // REP-1, POL-5
 	for name, changed := range moved {
 		if !changed && !slices.Contains(never, name) && !strings.HasSuffix(name, "{peer=b}") {

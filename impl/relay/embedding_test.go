@@ -24,6 +24,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -36,13 +37,6 @@ type mounted struct {
 	log   bytes.Buffer // to be read once the server is closed
 }
 
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // mount serves a relay behind middleware that wraps its ResponseWriter.
 func mount(t *testing.T, limits wire.Limits, wrap func(http.ResponseWriter) http.ResponseWriter, opts ...impl.Option) *mounted {
 	settings := wire.DefaultSettings()
@@ -50,9 +44,9 @@ func mount(t *testing.T, limits wire.Limits, wrap func(http.ResponseWriter) http
 	m := &mounted{t: t}
 	var err error
 	m.d, err = impl.Open("", settings, append(opts, tuning.Store(memstore.New()))...)
-	noError(t, err)
+	fatal.If(t, err)
 	m.relay, err = relay.New(m.d, relay.Options{Limits: limits, Logger: slog.New(slog.NewTextHandler(&m.log, nil))})
-	noError(t, err)
+	fatal.If(t, err)
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { m.relay.ServeHTTP(wrap(w), req) }))
 	t.Cleanup(m.close)
 	return m
@@ -72,13 +66,13 @@ func (m *mounted) fill(n int) wire.PublicKey {
 		records = append(records, wire.Sign(key, now-int64(n-i), make([]byte, 8000)))
 	}
 	_, err := m.d.Replicate(m.t.Context(), records...)
-	noError(m.t, err)
+	fatal.If(m.t, err)
 	return records[0].Author
 }
 
 func (m *mounted) get(path string) (code int, body *bufio.Reader) {
 	response, err := m.Client().Get(m.URL + path)
-	noError(m.t, err)
+	fatal.If(m.t, err)
 	m.t.Cleanup(func() { _ = response.Body.Close() })
 	return response.StatusCode, bufio.NewReader(response.Body)
 }
@@ -145,14 +139,14 @@ func TestServerShutdown(t *testing.T) {
 	_, reading := m.get("/v1/subscribe")
 	m.get("/v1/subscribe?cursor=start")                              // It is never read.
 	conn, _, err := websocket.Dial(t.Context(), m.URL+"/v1/ws", nil) //nolint:bodyclose // The library closes it.
-	noError(t, err)
+	fatal.If(t, err)
 	defer func() { _ = conn.CloseNow() }()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // less than the write time-out
 	defer cancel()
-	noError(t, m.Config.Shutdown(ctx))
+	fatal.If(t, m.Config.Shutdown(ctx))
 	_, err = io.ReadAll(reading)
-	noError(t, err)
+	fatal.If(t, err)
 	if _, _, err := conn.Read(ctx); websocket.CloseStatus(err) != websocket.StatusGoingAway {
 		t.Errorf("the WebSocket: %v", err)
 	}
@@ -179,14 +173,14 @@ func TestStreamThatArrivesDuringShutdown(t *testing.T) {
 		ended <- m.Config.Shutdown(ctx)
 	}()
 	m.get("/v1/subscribe")
-	noError(t, <-ended)
+	fatal.If(t, <-ended)
 }
 
 // LIM-5, where the relay has no socket to close.
 func TestHeaviestYieldsInAnotherServer(t *testing.T) {
 	d := mount(t, wire.Limits{}, plain).d
 	r, err := relay.New(d, relay.Options{Limits: wire.Limits{MaxConnections: 2}})
-	noError(t, err)
+	fatal.If(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		req.RemoteAddr = req.URL.Query().Get("from")
 		r.ServeHTTP(w, req)
@@ -211,7 +205,7 @@ func TestMetricsAreNotPublishedUnasked(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(m.relay.Collector())
 	families, err := registry.Gather()
-	noError(t, err)
+	fatal.If(t, err)
 	var records float64
 	for _, f := range families {
 		if name := f.GetName(); !strings.HasPrefix(name, "signeddir_") {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/client"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -18,7 +19,7 @@ type answer struct {
 
 func (m *mounted) answer(path string) (a answer) {
 	_, body := m.get(path)
-	noError(m.t, json.NewDecoder(body).Decode(&a))
+	fatal.If(m.t, json.NewDecoder(body).Decode(&a))
 	return a
 }
 
@@ -56,14 +57,14 @@ func TestLongGetIsCut(t *testing.T) {
 	m := mount(t, wire.Limits{}, plain)
 	author := m.fill(held)
 	all, err := m.d.Get(t.Context(), author)
-	noError(t, err)
+	fatal.If(t, err)
 	a := m.answer("/v1/records/" + author.String())
 	if len(all) != held || len(a.Records) != fit || !a.More || a.Records[0].Timestamp != all[0].Timestamp {
 		t.Errorf("%d of %d records, more: %t", len(a.Records), len(all), a.More)
 	}
 
 	c, err := client.New(m.URL, client.Options{})
-	noError(t, err)
+	fatal.If(t, err)
 	defer c.Close()
 	if l, err := c.Get(t.Context(), author); len(l.Records) != held || l.Records[0].Timestamp != all[0].Timestamp {
 		t.Errorf("the client got %d of %d: %v", len(l.Records), held, err)
@@ -75,9 +76,9 @@ func TestBodyThatIsNotUTF8(t *testing.T) {
 	m := mount(t, wire.Limits{}, plain)
 	for _, body := range []string{"\xff\xfe{\x00}\x00", "{\x00}\x00", "\xa1\x61a\x01"} {
 		response, err := m.Client().Post(m.URL+"/v1/records", "application/json", strings.NewReader(body))
-		noError(t, err)
+		fatal.If(t, err)
 		var result wire.Result
-		noError(t, json.NewDecoder(response.Body).Decode(&result))
+		fatal.If(t, json.NewDecoder(response.Body).Decode(&result))
 		_ = response.Body.Close()
 		if result.Status != wire.Malformed || !strings.Contains(result.Message, "UTF-8") {
 			t.Errorf("%q: %+v", body, result)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -39,7 +40,7 @@ func TestNetworksAreNamedOnlyToTheOperator(t *testing.T) {
 	for range d.Policy().NetworkShare {
 		_, key, _ := ed25519.GenerateKey(nil)
 		_, err := d.Publish(t.Context(), "198.51.100.7", wire.Sign(key, time.Now().Unix(), nil))
-		noError(t, err)
+		fatal.If(t, err)
 	}
 	trusting := relay.Options{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}}
 	for name, c := range map[string]struct {
@@ -56,21 +57,21 @@ func TestNetworksAreNamedOnlyToTheOperator(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, err := relay.New(d, trusting)
-			noError(t, err)
+			fatal.If(t, err)
 			defer r.Close()
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
-			noError(t, err)
+			fatal.If(t, err)
 			from := net.TCPAddrFromAddrPort(netip.MustParseAddrPort(c.from))
 			go func() { _ = r.Serve(t.Context(), disguised{listener, from}, nil) }()
 
 			req, err := http.NewRequest(http.MethodGet, "http://"+listener.Addr().String()+"/metrics", nil)
-			noError(t, err)
+			fatal.If(t, err)
 			maps.Copy(req.Header, c.header)
 			response, err := http.DefaultClient.Do(req)
-			noError(t, err)
+			fatal.If(t, err)
 			defer response.Body.Close()
 			body, err := io.ReadAll(response.Body)
-			noError(t, err)
+			fatal.If(t, err)
 			if text := string(body); strings.Contains(text, "198.51.100") != c.named || !strings.Contains(text, "\nsigneddir_places 4\n") {
 				t.Errorf("want the network named: %t\n%s", c.named, text)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -21,32 +22,28 @@ func TestAReadingEndsBeforeTheNextBegins(t *testing.T) {
 	defer cancel()
 	conns, requests := make(chan *websocket.Conn, 1), make(chan wire.Request, 8)
 	peer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		conn := must(websocket.Accept(w, req, nil))
+		conn := fatal.Must(websocket.Accept(w, req, nil))
 		conns <- conn
 		for {
 			_, message, err := conn.Read(ctx)
 			if err != nil {
 				return
 			}
-			requests <- must(wire.ParseRequest(message))
+			requests <- fatal.Must(wire.ParseRequest(message))
 		}
 	}))
 	defer peer.Close()
 	d := openDirectory(t)
-	r := must(replica.Start(d, []string{peer.URL}, replica.Options{Logger: slog.New(slog.DiscardHandler)}))
+	r := fatal.Must(replica.Start(d, []string{peer.URL}, replica.Options{Logger: slog.New(slog.DiscardHandler)}))
 	defer r.Close()
 
 	conn, first := <-conns, <-requests
 	sendFeed := func(behind int64) {
 		feed := wire.Feed{Cursor: "somewhere", Behind: behind, Now: time.Now().Unix(), Epoch: "peer"}
-		if err := conn.Write(ctx, websocket.MessageBinary, wire.Reply{ID: first.ID, Type: wire.TypeFeed, Feed: feed}.Append(nil)); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, conn.Write(ctx, websocket.MessageBinary, wire.Reply{ID: first.ID, Type: wire.TypeFeed, Feed: feed}.Append(nil)))
 	}
 	sendFeed(1000)
-	if err := d.SetPolicy(ctx, wire.Policy{NetworkShare: 4, BlockedAuthors: []wire.PublicKey{{1}}}); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, d.SetPolicy(ctx, wire.Policy{NetworkShare: 4, BlockedAuthors: []wire.PublicKey{{1}}}))
 	select {
 	case <-requests:
 		t.Fatal("it began again with 1,000 records unread")

@@ -14,13 +14,14 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/impl/replica"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
 func openDirectory(t *testing.T) *impl.Directory {
 	settings := wire.DefaultSettings()
 	settings.Enabled = true
-	d := must(impl.Open(t.TempDir(), settings))
+	d := fatal.Must(impl.Open(t.TempDir(), settings))
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
@@ -34,8 +35,8 @@ type peer struct {
 func newPeer(t *testing.T) *peer {
 	d, p := openDirectory(t), new(peer)
 	_, key, _ := ed25519.GenerateKey(nil)
-	must(d.Publish(context.Background(), "seller", wire.Sign(key, time.Now().Unix(), nil)))
-	r := must(relay.New(d, relay.Options{}))
+	fatal.Must(d.Publish(context.Background(), "seller", wire.Sign(key, time.Now().Unix(), nil)))
+	r := fatal.Must(relay.New(d, relay.Options{}))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		p.dials.Add(1)
 		r.ServeHTTP(w, req)
@@ -48,7 +49,7 @@ func newPeer(t *testing.T) *peer {
 
 func TestChangesWhileRunning(t *testing.T) {
 	a, b, d := newPeer(t), newPeer(t), openDirectory(t)
-	r := must(replica.Start(d, []string{a.url}, replica.Options{Logger: slog.New(slog.DiscardHandler)}))
+	r := fatal.Must(replica.Start(d, []string{a.url}, replica.Options{Logger: slog.New(slog.DiscardHandler)}))
 	defer r.Close()
 	await := func(what string, done func([]wire.PeerStatus) bool) {
 		t.Helper()
@@ -60,9 +61,7 @@ func TestChangesWhileRunning(t *testing.T) {
 	}
 	set := func(peers ...string) {
 		t.Helper()
-		if err := r.SetPeers(peers); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, r.SetPeers(peers))
 	}
 	await("the first peer", func(s []wire.PeerStatus) bool { return s[0].Stored == 1 })
 

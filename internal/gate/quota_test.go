@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // A crowd takes from one quota, and notes who had to yield.
@@ -46,9 +48,7 @@ func TestWhoYields(t *testing.T) {
 		}
 		q := &crowd{Quota: NewQuota("most", most, most)}
 		for _, h := range c.held {
-			if err := q.take(h.client, h.n); err != nil {
-				t.Fatal(err)
-			}
+			fatal.If(t, q.take(h.client, h.n))
 		}
 		err := q.take(c.last.client, c.last.n)
 		if !slices.Equal(q.dropped, c.dropped) || (err == nil) != (c.dropped != nil) || err != nil && q.Usage().Held != most {

@@ -9,6 +9,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -16,9 +17,7 @@ import (
 func asJSON(t *testing.T, v any) (o dacs.Object) {
 	t.Helper()
 	text, err := json.Marshal(v)
-	if err = errors.Join(err, json.Unmarshal(text, &o)); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, errors.Join(err, json.Unmarshal(text, &o)))
 	return o
 }
 

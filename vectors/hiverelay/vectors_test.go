@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -25,9 +26,7 @@ func TestCurrent(t *testing.T) {
 	if err == nil && *update {
 		err = os.WriteFile("vectors.json", want, 0o644)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	if got, err := os.ReadFile("vectors.json"); !bytes.Equal(got, want) {
 		t.Fatalf("vectors.json is not current (%v): run go test ./vectors/hiverelay -update", err)
 	}
@@ -35,9 +34,7 @@ func TestCurrent(t *testing.T) {
 
 func unhex(t *testing.T, text string) []byte {
 	b, err := hex.DecodeString(text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return b
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -112,7 +113,7 @@ func TestAgreementRules(t *testing.T) {
 		{fake.Clone(job.Agreement(), func(o object) { o["signatures"] = append(o["signatures"].([]any), nil) }), "does not verify"},
 		{buyer.Sign("dacs-agreement:v1:", legacy), "signature member"},
 	})
-	a := must(dacs.VerifyAgreement(fake.Cosign(legacy, buyer, seller)))
+	a := fatal.Must(dacs.VerifyAgreement(fake.Cosign(legacy, buyer, seller)))
 	equal(t, []string{a.JobID, a.Buyer, a.Seller, a.Rail}, []string{"job", buyer.Claim, seller.Claim, "pay-x402"})
 }
 
@@ -157,8 +158,8 @@ func TestBundleRules(t *testing.T) {
 
 // DX-ART-6
 func TestReconcile(t *testing.T) {
-	ours := must(dacs.VerifyBundle(job.Copy("buyer", set("outcome", "failed-perm"))))
-	judge(t, func(o object) (any, error) { return nil, ours.Reconcile(must(dacs.VerifyBundle(o))) }, []verdict{
+	ours := fatal.Must(dacs.VerifyBundle(job.Copy("buyer", set("outcome", "failed-perm"))))
+	judge(t, func(o object) (any, error) { return nil, ours.Reconcile(fatal.Must(dacs.VerifyBundle(o))) }, []verdict{
 		{job.Copy("seller", set("outcome", "failed-counterparty")), ""},
 		{job.Copy("seller", set("outcome", "failed-perm")), "outcome"},
 		{job.Copy("seller", set("outcome", "failed-counterparty"), set("phaseSummary", []any{})), "phases"},
@@ -176,7 +177,7 @@ func TestBindingRules(t *testing.T) {
 		if err != nil {
 			return nil, err
 		}
-		return nil, b.Accept(must(dacs.VerifyBundle(c)))
+		return nil, b.Accept(fatal.Must(dacs.VerifyBundle(c)))
 	}, []verdict{
 		{buyer.Binding(c, at), ""},
 		{fake.Forge(buyer.Binding(c, at)), "does not verify"},
@@ -210,6 +211,6 @@ func TestRegistrationRules(t *testing.T) {
 		{seller.Registration(set("ownerSignature", object{})), "ownerSignature"},
 	})
 	signed := seller.SignRegistration(seller.Registration(), 1)
-	equal(t, must(dacs.ParseRegistration(signed)).OwnerSigned(), true)
-	equal(t, must(dacs.ParseRegistration(fake.Clone(signed, set("bundleBindings", []any{})))).OwnerSigned(), false)
+	equal(t, fatal.Must(dacs.ParseRegistration(signed)).OwnerSigned(), true)
+	equal(t, fatal.Must(dacs.ParseRegistration(fake.Clone(signed, set("bundleBindings", []any{})))).OwnerSigned(), false)
 }

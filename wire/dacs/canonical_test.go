@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -20,7 +21,7 @@ func TestCanonical(t *testing.T) {
 		`"a` + marks + `\u0323"`:             "\"\u1ea1" + marks + `"`,
 		`"e` + marks + `\u1100\u1161\u034f"`: "\"\u00e9" + marks[2:] + "\uac00\u034f\"",
 	} {
-		equal(t, string(must(dacs.Canonical(must(dacs.Parse([]byte(in)))))), want)
+		equal(t, string(fatal.Must(dacs.Canonical(fatal.Must(dacs.Parse([]byte(in)))))), want)
 	}
 }
 
@@ -56,7 +57,7 @@ func TestParseRefuses(t *testing.T) {
 // DX-JSON-2
 func TestCompactKeepsWhatCanonicalChanges(t *testing.T) {
 	v := []any{"e\u0301", 1e21, 1e20}
-	equal(t, string(must(dacs.Compact(v))), "[\"e\u0301\",1e+21,100000000000000000000]")
+	equal(t, string(fatal.Must(dacs.Compact(v))), "[\"e\u0301\",1e+21,100000000000000000000]")
 	for _, bad := range []any{v, 1, "\xff"} {
 		if text, err := dacs.Canonical(bad); err == nil {
 			t.Errorf("%#v has the canonical form %s", bad, text)

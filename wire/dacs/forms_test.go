@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // A form lists values that a member may and may not have. It may always have the
@@ -183,7 +184,7 @@ func (k kind) check(t *testing.T) {
 		}
 	}
 	if k.bytes > 0 {
-		room := k.bytes - len(must(json.Marshal(made(set("padding", "")))))
+		room := k.bytes - len(fatal.Must(json.Marshal(made(set("padding", "")))))
 		padding := strings.Repeat("e\u0301", room/3) + "xx"[:room%3] // which NFC would shorten
 		expect(true, made(set("padding", padding)), k.bytes, "bytes")
 		expect(false, made(set("padding", padding+"x")), k.bytes+1, "bytes")

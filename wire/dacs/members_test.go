@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -78,7 +79,7 @@ func TestMembersOfListingsAndMarkers(t *testing.T) {
 	current.bytes, current.banned, current.long = 16384, []string{"signatures"}, map[string]int{"offering.tags": 16, "pipeline": 300}
 
 	texts := form{[]any{[]any{}}, []any{[]any{"x", 1}}}
-	verified := must(dacs.VerifyListing(seller.Listing("x")))
+	verified := fatal.Must(dacs.VerifyListing(seller.Listing("x")))
 	marker := seller.Marker(seller.Listing("x"))
 	checkKinds(t, map[string]kind{
 		"listing": current,
@@ -204,13 +205,13 @@ func TestTheOwnersSignatureCoversEveryMember(t *testing.T) {
 	a, b := fake.Locator("a"), fake.Locator("b")
 	signed := seller.SignRegistration(seller.Registration(set("displayName", " Acme "), set("listingAnchors", []any{b, a}),
 		set("deals", []any{job.Declared(a, b), job.Declared(b, "")}), set("bundleBindings", []any{object{"a": "1"}, object{"b": "2"}})), 1<<53-1)
-	equal(t, must(dacs.ParseRegistration(signed)).OwnerSigned(), true)
+	equal(t, fatal.Must(dacs.ParseRegistration(signed)).OwnerSigned(), true)
 	for _, path := range leaves(signed, "") {
 		var other any = 3.0
 		if s, ok := get(signed, path).(string); ok {
 			other = s[:len(s)-1] + map[bool]string{true: "b", false: "a"}[strings.HasSuffix(s, "a")]
 		}
-		if path != "ownerSignature.signature" && must(dacs.ParseRegistration(fake.Clone(signed, put(path, other)))).OwnerSigned() {
+		if path != "ownerSignature.signature" && fatal.Must(dacs.ParseRegistration(fake.Clone(signed, put(path, other)))).OwnerSigned() {
 			t.Errorf("it is still owner-signed with another %s", path)
 		}
 	}
@@ -221,7 +222,7 @@ func TestMembersOfEvidence(t *testing.T) {
 	programs := map[string]object{job.AgreementName(): job.Agreement()}
 	cite := func(address string, o object) object { programs[address] = o; return fake.Ref(address, o) }
 	resolve := func(member string, ref any) error {
-		_, err := must(dacs.VerifyBundle(job.Copy("buyer", set(member, []any{ref})))).Resolve(func(r dacs.Reference) (string, object, error) {
+		_, err := fatal.Must(dacs.VerifyBundle(job.Copy("buyer", set(member, []any{ref})))).Resolve(func(r dacs.Reference) (string, object, error) {
 			return r.Address, programs[r.Address], nil
 		})
 		return err

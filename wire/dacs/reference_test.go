@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -23,16 +24,7 @@ func reference[T any](t *testing.T, name string) (v T) {
 	if err == nil {
 		err = json.Unmarshal(text, &v)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return v
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
+	fatal.If(t, err)
 	return v
 }
 
@@ -44,7 +36,7 @@ func equal(t *testing.T, got, want any) {
 }
 
 func listingFacts(o object) object {
-	facts := object{"contentHash": must(dacs.ContentHash(o)), "valid": false}
+	facts := object{"contentHash": fatal.Must(dacs.ContentHash(o)), "valid": false}
 	if l, err := dacs.VerifyListing(o); err == nil {
 		facts["valid"], facts["profile"], facts["sellerClaim"], facts["contentHash"] = true, l.Profile, l.Seller, l.Hash
 	}
@@ -54,7 +46,7 @@ func listingFacts(o object) object {
 func bundleFacts(o object) object {
 	b, err := dacs.VerifyBundle(o)
 	if err != nil {
-		b.Hash = must(dacs.BundleHash(o))
+		b.Hash = fatal.Must(dacs.BundleHash(o))
 	}
 	return object{"bundleHash": b.Hash, "valid": err == nil}
 }
@@ -82,9 +74,9 @@ func (c referenceCase) facts() object {
 	case "listing":
 		return listingFacts(o)
 	case "revocation":
-		l := must(dacs.VerifyListing(c.Listing))
+		l := fatal.Must(dacs.VerifyListing(c.Listing))
 		hash, err := dacs.VerifyRevocation(o, l)
-		facts := object{"contentHash": must(dacs.ContentHash(o)), "valid": err == nil}
+		facts := object{"contentHash": fatal.Must(dacs.ContentHash(o)), "valid": err == nil}
 		if err == nil {
 			facts["binding"] = object{
 				"sellerPrimaryClaim": l.Seller, "listingId": l.ID, "listingVersion": float64(l.Version), "listingContentHash": l.Hash,
@@ -94,12 +86,12 @@ func (c referenceCase) facts() object {
 		return facts
 	case "agreement":
 		_, err := dacs.VerifyAgreement(o)
-		return object{"contentHash": must(dacs.ContentHash(o)), "valid": err == nil}
+		return object{"contentHash": fatal.Must(dacs.ContentHash(o)), "valid": err == nil}
 	case "bundle":
 		return bundleFacts(o)
 	case "binding":
 		_, err := dacs.VerifyBinding(o)
-		return object{"contentHash": must(dacs.ContentHash(o)), "valid": err == nil, "logicalAddressMatches": dacs.AddressFits(o)}
+		return object{"contentHash": fatal.Must(dacs.ContentHash(o)), "valid": err == nil, "logicalAddressMatches": dacs.AddressFits(o)}
 	}
 	return registrationFacts(o)
 }
@@ -126,7 +118,7 @@ func TestReferenceFiles(t *testing.T) {
 				equal(t, []any{registrationFacts(reference[[]object](t, name)[0])}, want)
 			case "real/storage-read-reviewbot-listing.json":
 				read := reference[object](t, name)
-				facts, l := listingFacts(read["data"].(object)), must(dacs.VerifyListing(read["data"].(object)))
+				facts, l := listingFacts(read["data"].(object)), fatal.Must(dacs.VerifyListing(read["data"].(object)))
 				facts["listingId"], facts["version"] = l.ID, float64(l.Version)
 				// The indexer's TestRecordedListing has these two.
 				delete(want.(object), "legacyDerivedAddress")
@@ -137,17 +129,17 @@ func TestReferenceFiles(t *testing.T) {
 			case "standard/golden-excerpt.json":
 				golden := reference[object](t, name)
 				s, cf4 := golden["signing"].(object), golden["addressing"].(object)["cf4"].(object)
-				hash := must(dacs.ContentHash(s["doc"].(object)))
-				valid := ed25519.Verify(must(hex.DecodeString(s["publicKeyHex"].(string))), []byte(s["separator"].(string)+hash), dacs.LenientSignature(s["signature"]))
+				hash := fatal.Must(dacs.ContentHash(s["doc"].(object)))
+				valid := ed25519.Verify(fatal.Must(hex.DecodeString(s["publicKeyHex"].(string))), []byte(s["separator"].(string)+hash), dacs.LenientSignature(s["signature"]))
 				equal(t, object{"signingDocHash": hash, "signatureValid": valid}, want)
 				equal(t, dacs.CF4(cf4["input"].(string)), cf4["encoded"])
 			default:
 				o, keys := reference[object](t, name), want.(object)["keysHex"].(object)
-				_, err := dacs.VerifyBundleWith(o, func(claim string) ed25519.PublicKey { return must(hex.DecodeString(keys[claim].(string))) })
+				_, err := dacs.VerifyBundleWith(o, func(claim string) ed25519.PublicKey { return fatal.Must(hex.DecodeString(keys[claim].(string))) })
 				facts := bundleFacts(o)
 				facts["validWithSuppliedKeys"], facts["keysHex"] = err == nil, keys
 				if want.(object)["contentHash"] != nil {
-					facts["contentHash"] = must(dacs.ContentHash(o))
+					facts["contentHash"] = fatal.Must(dacs.ContentHash(o))
 				}
 				equal(t, facts, want)
 			}

@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	fake "github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
 // DX-JSON-3
 func TestContentHashLeavesOutOnlyTopLevelSignatures(t *testing.T) {
 	o := object{"signature": "a", "signatures": []any{"b"}, "unknown": object{"signature": "c"}, "anchoredByRole": "buyer"}
-	equal(t, must(dacs.ContentHash(o)), fmt.Sprintf("%x", sha256.Sum256([]byte(`{"anchoredByRole":"buyer","unknown":{"signature":"c"}}`))))
+	equal(t, fatal.Must(dacs.ContentHash(o)), fmt.Sprintf("%x", sha256.Sum256([]byte(`{"anchoredByRole":"buyer","unknown":{"signature":"c"}}`))))
 }
 
 // DX-JSON-4, DX-JSON-5. The key and the signed bytes are built here, from the rule.
@@ -59,7 +60,7 @@ func TestOnlyAClaimYieldsAKey(t *testing.T) {
 // DX-ART-3
 func TestMarkerRules(t *testing.T) {
 	listing := seller.Listing("x")
-	verified := must(dacs.VerifyListing(listing))
+	verified := fatal.Must(dacs.VerifyListing(listing))
 	judge(t, func(o object) (string, error) {
 		if hash, ok := dacs.MarkerTarget(o); !ok || hash != verified.Hash {
 			return "", fmt.Errorf("no candidate for the listing: %q", hash)

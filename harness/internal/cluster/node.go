@@ -18,6 +18,7 @@ import (
 	"github.com/signeddir/signeddir/impl/replica"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -106,12 +107,12 @@ func (n *Node) Start() *Node {
 			return wire.Verify(key, digest, signature)
 		}
 	})
-	rig.NoError(n.t, err)
+	fatal.If(n.t, err)
 	transport := n.net.Transport(n.ID)
 	following, err := replica.Start(d, n.Peers, replica.Options{Logger: log, Transport: transport})
-	rig.NoError(n.t, err)
+	fatal.If(n.t, err)
 	server, err := relay.New(d, relay.Options{Logger: log, Peers: following.Status})
-	rig.NoError(n.t, err)
+	fatal.If(n.t, err)
 	up, cancel := context.WithCancel(context.Background())
 	listener := n.net.listen(n.ID)
 	var serving sync.WaitGroup

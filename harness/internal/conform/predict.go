@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -36,24 +37,10 @@ func predict(steps []Step) (kept []Step) {
 	return kept
 }
 
-// ModelRecord is r as package model takes it.
-func ModelRecord(r wire.Record) model.Record {
-	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
-}
-
-// ModelSettings is s as package model takes it.
-func ModelSettings(s wire.Settings) model.Settings {
-	return model.Settings{
-		Enabled: s.Enabled, MaxEntryBytes: s.MaxEntryBytes, TTLSeconds: s.TTLSeconds,
-		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
-		MaxTotalEntries: s.MaxTotalEntries, ClockSkewToleranceSeconds: s.ClockSkewToleranceSeconds,
-	}
-}
-
 func (o *oracle) answer(s *Step) (fair bool) {
 	switch r := s.Request; r.Op {
 	case "reset":
-		o.settings, o.now, o.d, s.Rules = *r.Settings, *r.Now, model.New(ModelSettings(*r.Settings)), []string{"SET-1"}
+		o.settings, o.now, o.d, s.Rules = *r.Settings, *r.Now, model.New(convert.ModelSettings(*r.Settings)), []string{"SET-1"}
 		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
 	case "policy":
 		o.d.SetPolicy(o.now, modelPolicy(r, o.settings))
@@ -67,7 +54,7 @@ func (o *oracle) answer(s *Step) (fair bool) {
 			return false
 		}
 		o.settings, s.Rules = *r.Settings, []string{"RUN-1"}
-		o.d.RestartWith(o.now, ModelSettings(o.settings), modelPolicy(r, o.settings))
+		o.d.RestartWith(o.now, convert.ModelSettings(o.settings), modelPolicy(r, o.settings))
 		clear(o.subscriptions)
 		o.sweep()
 	case "sweep":
@@ -98,7 +85,7 @@ func (o *oracle) sweep() {
 }
 
 func (o *oracle) judge(s *Step, r wire.Record, decide func(int64, model.Record) model.Answer) model.Answer {
-	a := decide(o.now, ModelRecord(r))
+	a := decide(o.now, convert.ModelRecord(r))
 	s.Rules = []string{a.Rule}
 	if a.Status == string(wire.Stored) {
 		o.labels[string(r.Signature[:])], o.unswept = s.Record, append(o.unswept, r.Timestamp)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -71,14 +72,5 @@ func (g *generator) drawPolicy() json.RawMessage {
 // modelPolicy returns the policy of a request that the generator wrote.
 func modelPolicy(r Request, s wire.Settings) model.Policy {
 	p, _ := policyOf(r, s)
-	keys := func(authors []wire.PublicKey) (keys [][]byte) {
-		for _, author := range authors {
-			keys = append(keys, author[:])
-		}
-		return keys
-	}
-	return model.Policy{
-		ReservedEntries: p.ReservedEntries, NetworkShare: p.NetworkShare, BlockedSources: p.BlockedSources,
-		PinnedAuthors: keys(p.PinnedAuthors), BlockedAuthors: keys(p.BlockedAuthors), AllowedAuthors: keys(p.AllowedAuthors),
-	}
+	return convert.ModelPolicy(p)
 }

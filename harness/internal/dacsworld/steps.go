@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 )
 
@@ -68,7 +69,7 @@ func Settled(c *index.Catalog, w *World) map[string]int {
 	var facts []string
 	add := func(parts ...any) {
 		text, err := json.Marshal(parts)
-		rig.NoError(w.t, err)
+		fatal.If(w.t, err)
 		facts = append(facts, string(text))
 	}
 	for _, s := range c.Sellers {

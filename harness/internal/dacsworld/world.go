@@ -19,10 +19,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
-	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	dmodel "github.com/signeddir/signeddir/model/dacs"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
@@ -36,7 +36,7 @@ type Program struct {
 
 type World struct {
 	*dacsrig.Rig
-	t      dacsrig.T
+	t      fatal.T
 	bounds dmodel.Bounds
 	model  *dmodel.Indexer
 	met    Met
@@ -70,14 +70,14 @@ func Config(b dmodel.Bounds) func(*index.Config) {
 	}
 }
 
-func NewRig(t dacsrig.T, changes ...func(*index.Config)) *dacsrig.Rig {
+func NewRig(t fatal.T, changes ...func(*index.Config)) *dacsrig.Rig {
 	dir, err := os.MkdirTemp("", "signeddir-dacs")
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dacsrig.New(t, dir, changes...)
 }
 
-func New(t dacsrig.T, b dmodel.Bounds, met Met) *World {
+func New(t fatal.T, b dmodel.Bounds, met Met) *World {
 	return &World{
 		Rig: NewRig(t, Config(b)), t: t, bounds: b, model: dmodel.New(b), met: met,
 		Programs: map[string]Program{}, faults: map[string]dmodel.Failure{}, turnsLeft: map[[2]string]int{}, revoked: map[string]bool{},
@@ -378,7 +378,7 @@ func Set[T comparable](all []T) map[T]int {
 	return set
 }
 
-func Equal[T any](t dacsrig.T, what string, got, want T) {
+func Equal[T any](t fatal.T, what string, got, want T) {
 	t.Helper()
 	if reflect.DeepEqual(got, want) {
 		return

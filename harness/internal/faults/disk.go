@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -90,12 +91,12 @@ type step struct {
 func diskWorkload() (steps []step) {
 	s, now, bookmark := rig.Unlimited(), int64(rig.T0), wire.Start
 	s.MaxEntriesPerAuthor, s.MaxTotalEntries, s.TTLSeconds = 2, 6, 50
-	m := model.New(rig.ModelSettings(s))
+	m := model.New(convert.ModelSettings(s))
 	current := func() state {
 		page, _ := m.List(now, 0, 0, 0)
 		held := state{bookmark: bookmark}
 		for _, e := range page.Entries {
-			held.records = append(held.records, rig.WireRecord(e.Record))
+			held.records = append(held.records, convert.WireRecord(e.Record))
 		}
 		return held
 	}
@@ -108,7 +109,7 @@ func diskWorkload() (steps []step) {
 	write := func(author int, age int64, size int) {
 		record := rig.Signed(author, now-age, strings.Repeat("x", size))
 		var want model.Answer
-		add(rig.NameOf(record), func() { want = m.Publish(now, "", rig.ModelRecord(record)) }, func(r *diskRun) error {
+		add(rig.NameOf(record), func() { want = m.Publish(now, "", convert.ModelRecord(record)) }, func(r *diskRun) error {
 			got, err := r.d.Publish(context.Background(), "", record)
 			if got.Status == wire.Unavailable {
 				return err
@@ -153,7 +154,7 @@ func diskWorkload() (steps []step) {
 	write(7, 1, 10)
 	restart("power cut", (*diskRun).losePower)
 	s.MaxTotalEntries, bookmark = 2, wire.Start // RUN-3, REP-8
-	m.Restart(now, rig.ModelSettings(s))
+	m.Restart(now, convert.ModelSettings(s))
 	restart("lower the cap", (*diskRun).stop)
 	write(0, 0, 800)
 	reclaim()

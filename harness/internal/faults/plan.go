@@ -12,6 +12,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -42,7 +43,7 @@ type run struct {
 func RunPlan(t *testing.T, plan Plan) []string {
 	r := &run{t: t, plan: plan, settings: rig.Unlimited(), clock: rig.NewClock(), bookmark: wire.Start}
 	r.settings.MaxEntriesPerAuthor, r.settings.MaxTotalEntries, r.settings.TTLSeconds = 2, 4, 50
-	r.model = model.New(rig.ModelSettings(r.settings))
+	r.model = model.New(convert.ModelSettings(r.settings))
 	r.store = NewStore(nil)
 	r.start()
 	defer func() { r.stop() }()
@@ -127,7 +128,7 @@ func (r *run) restart(s wire.Settings) {
 		r.settings, r.bookmark = s, wire.Start // REP-8
 	}
 	r.start()
-	r.model.Restart(r.clock.Load(), rig.ModelSettings(s))
+	r.model.Restart(r.clock.Load(), convert.ModelSettings(s))
 	r.check("restart", nil)
 }
 
@@ -140,7 +141,7 @@ type change struct {
 func (r *run) matches(d *impl.Directory, want *change) bool {
 	page, _ := want.model.List(r.clock.Load(), 0, 0, 0)
 	return d.Bookmark("peer").Cursor == want.bookmark &&
-		slices.EqualFunc(page.Entries, rig.ListAll(r.t, d), func(a model.Entry, b wire.Record) bool { return rig.Same(rig.WireRecord(a.Record), b) })
+		slices.EqualFunc(page.Entries, rig.ListAll(r.t, d), func(a model.Entry, b wire.Record) bool { return rig.Same(convert.WireRecord(a.Record), b) })
 }
 
 // check compares the model with what is served, and with what a power cut would
@@ -203,9 +204,9 @@ func (r *run) write(record wire.Record, replicated bool) {
 	next, now := r.model.Clone(), r.clock.Load()
 	var want model.Answer
 	if replicated {
-		want = next.Replicate(now, rig.ModelRecord(record))
+		want = next.Replicate(now, convert.ModelRecord(record))
 	} else {
-		want = next.Publish(now, "", rig.ModelRecord(record))
+		want = next.Publish(now, "", convert.ModelRecord(record))
 	}
 	var got wire.Result
 	repeated := r.until(rig.NameOf(record), &change{next, r.bookmark}, func() (err error) {

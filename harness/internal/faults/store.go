@@ -9,6 +9,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -148,9 +149,9 @@ func (v *snapshot) Release() {
 	v.s.snapshots.Add(-1)
 }
 
-func OpenOnDisk(t rig.Tester, dir string) store.Store {
+func OpenOnDisk(t fatal.T, dir string) store.Store {
 	t.Helper()
 	st, err := store.Open(dir, rig.Quiet)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	return st
 }

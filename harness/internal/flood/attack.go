@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // A Tactic is how the attacker tries to get more than the bound allows. In any
@@ -65,7 +66,7 @@ type key struct {
 
 // Run plays an attack for eight TTLs, and fails t if the bound is broken. It
 // returns the most places that the attacker held on one relay.
-func Run(t rig.Tester, s Shape, tactic Tactic, open Opener) (most int64) {
+func Run(t fatal.T, s Shape, tactic Tactic, open Opener) (most int64) {
 	a := &attack{fleet: newFleet(t, s, open), Tactic: tactic, random: rand.New(rand.NewPCG(tactic.Seed, 0))}
 	for second := range 8 * s.TTL {
 		a.disturb()

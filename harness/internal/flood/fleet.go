@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -35,7 +36,7 @@ func (s Shape) settings() (wire.Settings, wire.Policy) {
 // sellers first.
 type fleet struct {
 	Shape
-	t      rig.Tester
+	t      fatal.T
 	clock  *rig.Clock
 	relays []Relay
 	onWay  []*journey
@@ -51,7 +52,7 @@ type journey struct {
 	due    int64
 }
 
-func newFleet(t rig.Tester, s Shape, open Opener) *fleet {
+func newFleet(t fatal.T, s Shape, open Opener) *fleet {
 	f := &fleet{Shape: s, t: t, clock: rig.NewClock()}
 	settings, policy := s.settings()
 	for range s.Relays {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -21,7 +23,7 @@ type Relay interface {
 }
 
 // An Opener makes an empty relay.
-type Opener func(rig.Tester, wire.Settings, wire.Policy, *rig.Clock) Relay
+type Opener func(fatal.T, wire.Settings, wire.Policy, *rig.Clock) Relay
 
 type modelRelay struct {
 	d        *model.Directory
@@ -30,24 +32,24 @@ type modelRelay struct {
 }
 
 // OpenModel is an Opener of package model.
-func OpenModel(_ rig.Tester, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
-	m := &modelRelay{model.New(rig.ModelSettings(s)), rig.ModelSettings(s), clock}
-	m.d.SetPolicy(clock.Load(), rig.ModelPolicy(p))
+func OpenModel(_ fatal.T, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
+	m := &modelRelay{model.New(convert.ModelSettings(s)), convert.ModelSettings(s), clock}
+	m.d.SetPolicy(clock.Load(), convert.ModelPolicy(p))
 	return m
 }
 
 func (m *modelRelay) Publish(source string, r wire.Record) wire.Status {
-	return wire.Status(m.d.Publish(m.clock.Load(), source, rig.ModelRecord(r)).Status)
+	return wire.Status(m.d.Publish(m.clock.Load(), source, convert.ModelRecord(r)).Status)
 }
 
 func (m *modelRelay) Replicate(r wire.Record) wire.Status {
-	return wire.Status(m.d.Replicate(m.clock.Load(), rig.ModelRecord(r)).Status)
+	return wire.Status(m.d.Replicate(m.clock.Load(), convert.ModelRecord(r)).Status)
 }
 
 func (m *modelRelay) List() (records []wire.Record) {
 	page, _ := m.d.List(m.clock.Load(), 0, 0, 0)
 	for _, e := range page.Entries {
-		records = append(records, rig.WireRecord(e.Record))
+		records = append(records, convert.WireRecord(e.Record))
 	}
 	return records
 }
@@ -56,13 +58,13 @@ func (m *modelRelay) Sweep()   { m.d.Sweep(m.clock.Load()) }
 func (m *modelRelay) Restart() { m.d.Restart(m.clock.Load(), m.settings) }
 
 type implRelay struct {
-	t    rig.Tester
+	t    fatal.T
 	d    *impl.Directory
 	open func() *impl.Directory
 }
 
 // OpenImpl is an Opener of package impl, on a store in memory.
-func OpenImpl(t rig.Tester, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
+func OpenImpl(t fatal.T, s wire.Settings, p wire.Policy, clock *rig.Clock) Relay {
 	st := memstore.New()
 	open := func() *impl.Directory { return rig.OpenStore(t, st, s, clock, impl.WithPolicy(p)) }
 	return &implRelay{t, open(), open}
@@ -75,15 +77,15 @@ func (i *implRelay) Publish(source string, r wire.Record) wire.Status {
 
 func (i *implRelay) Replicate(r wire.Record) wire.Status {
 	results, err := i.d.Replicate(context.Background(), r)
-	rig.NoError(i.t, err)
+	fatal.If(i.t, err)
 	return results[0].Status
 }
 
 func (i *implRelay) List() []wire.Record { return rig.ListAll(i.t, i.d) }
-func (i *implRelay) Sweep()              { rig.NoError(i.t, i.d.Sweep(context.Background())) }
+func (i *implRelay) Sweep()              { fatal.If(i.t, i.d.Sweep(context.Background())) }
 
 func (i *implRelay) Restart() {
-	rig.NoError(i.t, i.d.Close())
+	fatal.If(i.t, i.d.Close())
 	i.d = i.open()
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 	"github.com/signeddir/signeddir/wire/hiverelay"
 )
@@ -23,7 +24,7 @@ import (
 // sameRecord spares cmp the walk through each byte.
 var sameRecord = cmp.Comparer(func(a, b wire.Record) bool { return a.Signature == b.Signature && a.Digest() == b.Digest() })
 
-func Same(t rig.Tester, rule string, want, got any) {
+func Same(t fatal.T, rule string, want, got any) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), sameRecord); diff != "" {
 		t.Fatalf("%s (-want +got):\n%.4000s", rule, diff)
@@ -48,7 +49,7 @@ func Listed(records ...wire.Record) hiverelay.Message {
 
 // A Socket is a WebSocket to /hiverelay.
 type Socket struct {
-	T rig.Tester
+	T fatal.T
 	*websocket.Conn
 	Mux      hiverelay.Mux
 	items    []hiverelay.Item // of the last frame, still to be read
@@ -56,10 +57,10 @@ type Socket struct {
 	Asked    []int64          // the since of each LIST_REQ that came
 }
 
-func Dial(t rig.Tester, base string, header http.Header) *Socket {
+func Dial(t fatal.T, base string, header http.Header) *Socket {
 	t.Helper()
 	conn, _, err := websocket.Dial(context.Background(), base+"/hiverelay", &websocket.DialOptions{HTTPHeader: header})
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	conn.SetReadLimit(-1)
 	s := &Socket{T: t, Conn: conn}
 	t.Cleanup(s.Close)
@@ -67,7 +68,7 @@ func Dial(t rig.Tester, base string, header http.Header) *Socket {
 }
 
 // Open returns once the relay has the channel open.
-func Open(t rig.Tester, base string, header http.Header) *Socket {
+func Open(t fatal.T, base string, header http.Header) *Socket {
 	t.Helper()
 	s := Dial(t, base, header)
 	s.Write(s.Mux.Open().Append(nil))
@@ -79,7 +80,7 @@ func (s *Socket) Close() { _ = s.CloseNow() }
 
 func (s *Socket) Write(frame []byte) {
 	s.T.Helper()
-	rig.NoError(s.T, s.Conn.Write(context.Background(), websocket.MessageBinary, frame))
+	fatal.If(s.T, s.Conn.Write(context.Background(), websocket.MessageBinary, frame))
 }
 
 // Send puts each message in a frame of its own.
@@ -115,19 +116,19 @@ func (s *Socket) Next() hiverelay.Message {
 	for {
 		for len(s.items) == 0 {
 			frame, err := s.Read()
-			rig.NoError(s.T, err)
+			fatal.If(s.T, err)
 			for item, err := range hiverelay.Items(frame) {
-				rig.NoError(s.T, err)
+				fatal.If(s.T, err)
 				s.items = append(s.items, item)
 			}
 		}
 		item := s.items[0]
 		s.items = s.items[1:]
 		event, _, err := s.Mux.Receive(item)
-		rig.NoError(s.T, err)
+		fatal.If(s.T, err)
 		if event == hiverelay.Delivered {
 			m, err := hiverelay.ParseMessage(item)
-			rig.NoError(s.T, err)
+			fatal.If(s.T, err)
 			return m
 		}
 	}
@@ -183,20 +184,20 @@ func Vouch(bridge, remote int) http.Header {
 	return http.Header{"Hyperswarm-Remote": {fmt.Sprintf("%s %x", key, signature)}}
 }
 
-func Get(t rig.Tester, url string) []byte {
+func Get(t fatal.T, url string) []byte {
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}
 	response, err := client.Get(url)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	rig.NoError(t, err)
+	fatal.If(t, err)
 	return body
 }
 
-func Status(t rig.Tester, base string) wire.RelayStatus {
+func Status(t fatal.T, base string) wire.RelayStatus {
 	t.Helper()
 	var status struct{ SignedDirectory wire.RelayStatus }
-	rig.NoError(t, json.Unmarshal(Get(t, base+"/status"), &status))
+	fatal.If(t, json.Unmarshal(Get(t, base+"/status"), &status))
 	return status.SignedDirectory
 }

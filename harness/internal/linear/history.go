@@ -19,6 +19,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/store"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -179,7 +180,7 @@ func (h *history) run() {
 	for _, c := range h.calls {
 		c.neverStored = !stored[c.Record.Signature]
 	}
-	settings := rig.ModelSettings(h.settings)
+	settings := convert.ModelSettings(h.settings)
 	settings.MaxSources = h.maxSources
 	if err := Check(settings, h.calls, 2*time.Minute, Picture); err != nil {
 		h.t.Error(err)

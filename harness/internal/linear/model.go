@@ -16,6 +16,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -139,7 +140,7 @@ func (s *spec) apply(from *model.Directory, now int64, step *step) outcome {
 	}
 	d := from.Clone()
 	var answer model.Answer
-	switch r := rig.ModelRecord(step.Record); {
+	switch r := convert.ModelRecord(step.Record); {
 	case step.admit:
 		answer, _ = d.Admit(now, step.source, r)
 		if s.ample {
@@ -152,7 +153,7 @@ func (s *spec) apply(from *model.Directory, now int64, step *step) outcome {
 	default:
 		out.records, _ = d.Get(now, step.Author[:])
 	}
-	out.to, out.result = s.intern(d, step.admit), rig.WireResult(answer)
+	out.to, out.result = s.intern(d, step.admit), convert.WireResult(answer)
 	s.transitions[key] = out
 	return out
 }
@@ -183,7 +184,7 @@ func (s *spec) step(state state, step *step) (bool, state) {
 		page, _ := state.records.List(state.now, step.Since, cursor, step.Limit)
 		state.cursors[step.client] = page.Cursor
 		return step.Reply.Result.Status == "" && page.More == step.Reply.Page.More &&
-			slices.EqualFunc(page.Entries, step.Reply.Page.Records, func(a model.Entry, b wire.Record) bool { return rig.Same(rig.WireRecord(a.Record), b) }), state
+			slices.EqualFunc(page.Entries, step.Reply.Page.Records, func(a model.Entry, b wire.Record) bool { return rig.Same(convert.WireRecord(a.Record), b) }), state
 	}
 
 	got := step.Reply.Result
@@ -200,7 +201,7 @@ func (s *spec) step(state state, step *step) (bool, state) {
 		ok = true
 	default:
 		out := s.apply(state.records, state.now, step)
-		ok = out.result == got && slices.EqualFunc(out.records, step.Reply.Records, func(a model.Record, b wire.Record) bool { return rig.Same(rig.WireRecord(a), b) })
+		ok = out.result == got && slices.EqualFunc(out.records, step.Reply.Records, func(a model.Record, b wire.Record) bool { return rig.Same(convert.WireRecord(a), b) })
 		state.records, matters = out.to, out.to != state.records
 	}
 	if step.open() {

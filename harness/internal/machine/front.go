@@ -20,6 +20,8 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -34,7 +36,7 @@ func OpenDirect(t *rapid.T, d *impl.Directory) FrontEnd { return DirectFront{t, 
 
 func (f DirectFront) Publish(source int, r model.Record) wire.Result {
 	if len(r.Author) != 32 || len(r.Signature) != 64 || r.Payload == nil {
-		r = rig.ModelRecord(rig.Signed(0, -1, "")) // A wire.Record can be malformed only so.
+		r = convert.ModelRecord(rig.Signed(0, -1, "")) // A wire.Record can be malformed only so.
 	}
 	publish := f.Directory.Publish
 	if source == 1 {
@@ -42,7 +44,7 @@ func (f DirectFront) Publish(source int, r model.Record) wire.Result {
 			return f.Directory.Submit(ctx, source, r).Wait(ctx)
 		}
 	}
-	result, err := publish(context.Background(), rig.Source(source), rig.WireRecord(r))
+	result, err := publish(context.Background(), rig.Source(source), convert.WireRecord(r))
 	if result.Status.OK() != (err == nil) || result.Message == "" || err != nil && wire.ResultOf(err) != result {
 		f.T.Fatalf("PUB-18: the result %+v comes with the error %v", result, err)
 	}
@@ -74,7 +76,7 @@ type directSubscriber struct {
 
 func (s directSubscriber) Take(int) []wire.Event {
 	feed, err := s.s.Poll(context.Background())
-	rig.NoError(s.t, err)
+	fatal.If(s.t, err)
 	return feed.Events
 }
 
@@ -201,26 +203,26 @@ var codeOfStatus = map[wire.Status]int{
 
 func (f *httpFront) send(method, path string, header http.Header, body []byte) *http.Response {
 	request, err := http.NewRequest(method, f.url+path, bytes.NewReader(body))
-	rig.NoError(f.t, err)
+	fatal.If(f.t, err)
 	request.Header = header
 	if f.calls++; f.calls&1 == 1 {
 		header.Set("Accept", "application/cbor")
 	}
 	response, err := f.client.Do(request)
-	rig.NoError(f.t, err)
+	fatal.If(f.t, err)
 	return response
 }
 
 func (f *httpFront) decode(response *http.Response) (b HTTPBody, err error) {
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
-	rig.NoError(f.t, err)
+	fatal.If(f.t, err)
 	kind, unmarshal := "application/json", json.Unmarshal
 	if response.Request.Header.Get("Accept") != "" {
 		kind, unmarshal = "application/cbor", cbor.Unmarshal
 	}
 	Same(f.t, "HTTP-2", kind, response.Header.Get("Content-Type"))
-	rig.NoError(f.t, unmarshal(data, &b))
+	fatal.If(f.t, unmarshal(data, &b))
 
 	code := codeOfStatus[b.Status]
 	if b.Status == "" && b.Cursor == "" && len(b.Records) == 0 {
@@ -292,7 +294,7 @@ func (f *httpFront) Close() {
 }
 
 type EventStream struct {
-	T     rig.Tester
+	T     fatal.T
 	Body  io.Closer
 	Lines *bufio.Scanner
 }
@@ -316,7 +318,7 @@ func (s *EventStream) Take(n int) (events []wire.Event) {
 	for len(events) < n {
 		if fields := s.Block(); fields["data"] != "" {
 			e := wire.Event{Cursor: fields["id"]}
-			rig.NoError(s.T, json.Unmarshal([]byte(fields["data"]), &e.Record))
+			fatal.If(s.T, json.Unmarshal([]byte(fields["data"]), &e.Record))
 			events = append(events, e)
 		}
 	}

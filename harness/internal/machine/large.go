@@ -20,6 +20,8 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -79,7 +81,7 @@ func RunLarge(t *testing.T, s Scale) {
 		seed := uint64(rig.EvenByte.Draw(rt, "seed"))
 		m := &large{
 			Scale: s, Rand: rand.New(rand.NewPCG(seed, 0)), t: rt, met: met, dir: t.TempDir(), clock: rig.NewClock(),
-			model: model.New(rig.ModelSettings(s.Settings)), cursors: []string{""}, positions: map[string]int64{},
+			model: model.New(convert.ModelSettings(s.Settings)), cursors: []string{""}, positions: map[string]int64{},
 		}
 		m.clock.Store(s.Start)
 		m.start()
@@ -127,16 +129,16 @@ func (m *large) pass(round int) {
 	}
 	now := m.clock.Load()
 	m.model.Sweep(now)
-	rig.NoError(m.t, m.d.Sweep(context.Background()))
+	fatal.If(m.t, m.d.Sweep(context.Background()))
 	m.checkCounts()
 	for worked, err := true, error(nil); worked; m.note(worked, "files replaced") {
 		worked, err = m.disk.Reclaim()
-		rig.NoError(m.t, err)
+		fatal.If(m.t, err)
 	}
 	if round%3 == 2 {
 		m.front.Close()
-		rig.NoError(m.t, m.d.Close())
-		m.model.Restart(now, rig.ModelSettings(m.Settings))
+		fatal.If(m.t, m.d.Close())
+		m.model.Restart(now, convert.ModelSettings(m.Settings))
 		m.start()
 	}
 }
@@ -164,10 +166,10 @@ func (m *large) setPolicy() {
 		m.policy.BlockedSources = append(m.policy.BlockedSources, netip.PrefixFrom(a, a.BitLen()-oneOf(m, 0, 0, 0, 1, 7)).Masked())
 	}
 	before := len(m.model.Held())
-	m.model.SetPolicy(m.clock.Load(), rig.ModelPolicy(m.policy))
+	m.model.SetPolicy(m.clock.Load(), convert.ModelPolicy(m.policy))
 	m.note(len(m.model.Held()) < before, "a policy that removes")
 	evicted := m.d.Stats().Evicted
-	rig.NoError(m.t, m.d.SetPolicy(context.Background(), m.policy))
+	fatal.If(m.t, m.d.SetPolicy(context.Background(), m.policy))
 	m.counts.Evicted += m.d.Stats().Evicted - evicted // checkCounts still holds the sum of all causes.
 }
 
@@ -202,9 +204,9 @@ func (m *large) flood(n int, fromPeer bool) {
 		r, source := m.record(), m.source()
 		answer, counts := model.Answer{}, m.counts.Published
 		if fromPeer {
-			answer, counts = m.model.Replicate(now, rig.ModelRecord(r)), m.counts.Replicated
+			answer, counts = m.model.Replicate(now, convert.ModelRecord(r)), m.counts.Replicated
 		} else {
-			answer = m.model.Publish(now, source, rig.ModelRecord(r))
+			answer = m.model.Publish(now, source, convert.ModelRecord(r))
 		}
 		m.note(true, answer.Rule)
 		counts[wire.Status(answer.Status)]++
@@ -218,7 +220,7 @@ func (m *large) flood(n int, fromPeer bool) {
 			m.entered++
 		}
 		r.Payload = slices.Clone(r.Payload)
-		records, sources, want = append(records, r), append(sources, source), append(want, rig.WireResult(answer))
+		records, sources, want = append(records, r), append(sources, source), append(want, convert.WireResult(answer))
 	}
 
 	if fromPeer {
@@ -259,7 +261,7 @@ func overwrite(records []wire.Record) {
 func (m *large) same(rule string, want []model.Entry, got []wire.Record) {
 	m.t.Helper()
 	for i := range min(len(want), len(got)) {
-		if r := rig.WireRecord(want[i].Record); !rig.Same(r, got[i]) {
+		if r := convert.WireRecord(want[i].Record); !rig.Same(r, got[i]) {
 			m.t.Fatalf("%s: record %d of %d is %.80s, and the model's is %.80s", rule, i, len(got), rig.NameOf(got[i]), rig.NameOf(r))
 		}
 		overwrite(got[i : i+1])
@@ -277,7 +279,7 @@ func (m *large) learn(cursor string, position int64) {
 // walk follows a list to its end, and returns the model's entries.
 func (m *large) walk(q wire.Query) (all []model.Entry) {
 	for more := true; more; {
-		want, _ := m.model.List(m.clock.Load(), q.Since, m.positions[q.Cursor], q.Limit, rig.ModelPolicy(wire.Policy{PinnedAuthors: q.Authors}).PinnedAuthors...)
+		want, _ := m.model.List(m.clock.Load(), q.Since, m.positions[q.Cursor], q.Limit, convert.ModelPolicy(wire.Policy{PinnedAuthors: q.Authors}).PinnedAuthors...)
 		bytes := 0
 		for i, e := range want.Entries {
 			if bytes >= 1<<20 { // The model has no bound on a page's bytes.
@@ -288,7 +290,7 @@ func (m *large) walk(q wire.Query) (all []model.Entry) {
 			bytes += len(e.Payload)
 		}
 		got, err := m.front.list(q)
-		rig.NoError(m.t, err)
+		fatal.If(m.t, err)
 		m.same("LIST-1, LIST-2, FIL-3", want.Entries, got.Records)
 		Same(m.t, "LIST-3: more", want.More, got.More)
 		m.note(want.More, fmt.Sprint("a page of ", len(want.Entries)))
@@ -311,7 +313,7 @@ func (m *large) read() {
 			cursor = wire.Start
 		}
 		s, _, err := m.front.Subscribe(cursor, authors...)
-		rig.NoError(m.t, err)
+		fatal.If(m.t, err)
 		for len(want) > 0 {
 			var got []wire.Record
 			for i, e := range s.Take(1) {
@@ -330,7 +332,7 @@ func (m *large) read() {
 	slices.SortStableFunc(all, func(a, b model.Entry) int { return int(a.Timestamp - b.Timestamp) })
 	for _, limit := range []int{1 + m.IntN(600), math.MaxInt} {
 		got, err := m.d.Oldest(context.Background(), math.MinInt64, limit, math.MaxInt)
-		rig.NoError(m.t, err)
+		fatal.If(m.t, err)
 		m.same("the oldest records", all[:min(limit, len(all))], got)
 	}
 
@@ -341,7 +343,7 @@ func (m *large) read() {
 			want = append(want, model.Entry{Record: r})
 		}
 		got, err := m.front.get(author)
-		rig.NoError(m.t, err)
+		fatal.If(m.t, err)
 		m.same("GET-1", want, got)
 		m.note(len(want) > 32, "a long get")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
 	"github.com/signeddir/signeddir/impl"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -102,7 +103,7 @@ func Run(t *testing.T, checks int, kind Kind) {
 			}
 		}
 		m.Model, m.policy = model.New(m.modelSettings()), m.drawPolicy(rt)
-		m.Model.SetPolicy(m.Now(), rig.ModelPolicy(m.policy))
+		m.Model.SetPolicy(m.Now(), convert.ModelPolicy(m.policy))
 		m.start()
 		defer m.stop()
 		rt.Repeat(m.weightedActions())
@@ -159,7 +160,7 @@ func drawSettings(t *rapid.T) wire.Settings {
 }
 
 func (m *Machine) modelSettings() model.Settings {
-	s := rig.ModelSettings(m.Settings)
+	s := convert.ModelSettings(m.Settings)
 	s.MaxSources = m.sources
 	return s
 }
@@ -234,7 +235,7 @@ var malformations = []func(*model.Record){
 }
 
 func (m *Machine) publish(t *rapid.T) {
-	r := rig.ModelRecord(m.DrawRecord(t))
+	r := convert.ModelRecord(m.DrawRecord(t))
 	if how := rig.Pick(t, "malform", 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1); how == 1 {
 		rig.Pick(t, "malformation", malformations...)(&r)
 	}
@@ -248,7 +249,7 @@ func (m *Machine) publish(t *rapid.T) {
 	t.Logf("source %d sends %.3x %d %q: %s", source, r.Author, r.Timestamp, r.Payload, answer.Rule)
 	m.NotePublish(before, source, r, answer)
 
-	want := rig.WireResult(answer)
+	want := convert.WireResult(answer)
 	if m.Narrow != nil {
 		want = m.Narrow(want)
 	}
@@ -265,10 +266,10 @@ func (m *Machine) replicate(t *rapid.T) {
 	var rules []string
 	for range rig.Pick(t, "count", 1, 1, 2, 3) {
 		r := m.DrawRecord(t, -m.Settings.TTLSeconds, -m.Settings.TTLSeconds-1)
-		answer := m.Model.Replicate(m.Now(), rig.ModelRecord(r))
+		answer := m.Model.Replicate(m.Now(), convert.ModelRecord(r))
 		t.Logf("a peer sends %.3x %d %q: %s", r.Author[:], r.Timestamp, r.Payload, answer.Rule)
 		m.NoteReplicate(r, answer)
-		records, want, rules = append(records, r), append(want, rig.WireResult(answer)), append(rules, answer.Rule)
+		records, want, rules = append(records, r), append(want, convert.WireResult(answer)), append(rules, answer.Rule)
 		// A subscriber may or may not be given a record that the same call replaces.
 		if len(m.readers) > 0 && answer.Status == "stored" {
 			break
@@ -307,7 +308,7 @@ func (m *Machine) learn(t *rapid.T, cursor string, position int64) {
 
 func RecordsOf(entries []model.Entry) (records []wire.Record) {
 	for _, e := range entries {
-		records = append(records, rig.WireRecord(e.Record))
+		records = append(records, convert.WireRecord(e.Record))
 	}
 	return records
 }
@@ -349,7 +350,7 @@ func (m *Machine) get(t *rapid.T) {
 	}
 	var want []wire.Record
 	for _, r := range records {
-		want = append(want, rig.WireRecord(r))
+		want = append(want, convert.WireRecord(r))
 	}
 	m.note(len(want) > 1, "get of several")
 	Same(t, "GET-1", want, got)
@@ -422,7 +423,7 @@ func (m *Machine) restart(t *rapid.T) {
 	}
 	m.Settings.Enabled = change != "disable"
 	live, _ := m.Model.List(m.Now(), 0, 0, 0)
-	m.Model.RestartWith(m.Now(), m.modelSettings(), rig.ModelPolicy(m.policy))
+	m.Model.RestartWith(m.Now(), m.modelSettings(), convert.ModelPolicy(m.policy))
 	m.note(len(m.Model.Held()) < len(live.Entries), "restart that drops records")
 	m.start()
 

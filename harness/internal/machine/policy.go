@@ -8,6 +8,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/signeddir/signeddir/harness/internal/rig"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -49,7 +51,7 @@ func (m *Machine) setPolicy(t *rapid.T) {
 	m.policy = m.drawPolicy(t)
 	m.Model.Sweep(m.Now())
 	before := m.Model.Held()
-	m.Model.SetPolicy(m.Now(), rig.ModelPolicy(m.policy))
+	m.Model.SetPolicy(m.Now(), convert.ModelPolicy(m.policy))
 	blocked := 0
 	for _, e := range before {
 		if slices.Contains(m.policy.BlockedAuthors, wire.PublicKey(e.Author)) {
@@ -58,7 +60,7 @@ func (m *Machine) setPolicy(t *rapid.T) {
 	}
 	m.note(blocked > 0, "blocking removes")
 	m.note(len(m.Model.Held()) < len(before)-blocked, "unpinning evicts")
-	rig.NoError(t, m.d.SetPolicy(context.Background(), m.policy))
+	fatal.If(t, m.d.SetPolicy(context.Background(), m.policy))
 	m.checkPlaces(t)
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -26,7 +27,7 @@ func Program(t testing.TB, name string) string {
 	defer binaries.Unlock()
 	if binaries.dir == "" {
 		dir, err := os.MkdirTemp("", "signeddir-bin")
-		NoError(t, err)
+		fatal.If(t, err)
 		binaries.dir, binaries.built = dir, map[string]string{}
 	}
 	if binaries.built[name] == "" {
@@ -76,11 +77,11 @@ func LaunchProcess(t testing.TB, data string, config map[string]any, args ...str
 	}
 	text, _ := json.Marshal(map[string]any{"signedDirectory": members})
 	file := filepath.Join(t.TempDir(), "config.json")
-	NoError(t, os.WriteFile(file, text, 0o600))
+	fatal.If(t, os.WriteFile(file, text, 0o600))
 	args = append([]string{"serve", "--config", file, "--data", data, "--listen", "127.0.0.1:0"}, args...)
 	p := &Process{Cmd: exec.Command(Program(t, "signeddir"), args...), Exited: make(chan struct{})}
 	p.Cmd.Stderr = &p.Log
-	NoError(t, p.Cmd.Start())
+	fatal.If(t, p.Cmd.Start())
 	go func() {
 		_ = p.Cmd.Wait()
 		close(p.Exited)

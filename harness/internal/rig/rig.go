@@ -19,6 +19,8 @@ import (
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/memstore"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -97,49 +99,18 @@ func Unlimited() wire.Settings {
 	return s
 }
 
-func ModelSettings(s wire.Settings) model.Settings {
-	return model.Settings{
-		Enabled: s.Enabled, MaxEntryBytes: s.MaxEntryBytes, TTLSeconds: s.TTLSeconds,
-		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
-		MaxTotalEntries: s.MaxTotalEntries, ClockSkewToleranceSeconds: s.ClockSkewToleranceSeconds,
-	}
-}
-
-func ModelRecord(r wire.Record) model.Record {
-	return model.Record{Author: r.Author[:], Timestamp: r.Timestamp, Payload: append([]byte{}, r.Payload...), Signature: r.Signature[:]}
-}
-
-func WireRecord(r model.Record) wire.Record {
-	return wire.Record{Author: wire.PublicKey(r.Author), Timestamp: r.Timestamp, Payload: r.Payload, Signature: [64]byte(r.Signature)}
-}
-
-// WireResult is the model's answer as a Result with no message.
-func WireResult(a model.Answer) wire.Result {
-	return wire.Result{
-		Status: wire.Status(a.Status), Now: a.Now, ToleranceSeconds: a.ToleranceSeconds,
-		HeldTimestamp: a.HeldTimestamp, RetryAfterSeconds: a.RetryAfterSeconds,
-	}
-}
-
-// A Tester is a *testing.T, a *testing.B or a *rapid.T.
-type Tester interface {
-	Helper()
-	Fatalf(format string, args ...any)
-	Cleanup(func())
-}
-
 // OpenFolder opens a directory on disk that sweeps only when told to, and
 // closes it when the test ends.
-func OpenFolder(t Tester, dir string, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
+func OpenFolder(t fatal.T, dir string, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
 	t.Helper()
 	d, err := impl.Open(dir, s, append([]impl.Option{impl.WithClock(clock.Now), impl.WithLogger(Quiet), tuning.ManualSweep}, opts...)...)
-	NoError(t, err)
+	fatal.If(t, err)
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
 
 // OpenStore is OpenFolder on the given store, or on a new one in memory if it is nil.
-func OpenStore(t Tester, st store.Store, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
+func OpenStore(t fatal.T, st store.Store, s wire.Settings, clock *Clock, opts ...impl.Option) *impl.Directory {
 	t.Helper()
 	if st == nil {
 		st = memstore.New()
@@ -148,15 +119,15 @@ func OpenStore(t Tester, st store.Store, s wire.Settings, clock *Clock, opts ...
 }
 
 // StartRelay serves d on loopback until stop is called or the test ends.
-func StartRelay(t Tester, d *impl.Directory, o relay.Options) (url string, stop func()) {
+func StartRelay(t fatal.T, d *impl.Directory, o relay.Options) (url string, stop func()) {
 	t.Helper()
 	if o.Logger == nil {
 		o.Logger = Quiet
 	}
 	r, err := relay.New(d, o)
-	NoError(t, err)
+	fatal.If(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	NoError(t, err)
+	fatal.If(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = r.Serve(ctx, listener, nil) })
@@ -169,7 +140,7 @@ func StartRelay(t Tester, d *impl.Directory, o relay.Options) (url string, stop 
 }
 
 // ListAll returns every record that d serves, in feed order.
-func ListAll(t Tester, d *impl.Directory) (all []wire.Record) {
+func ListAll(t fatal.T, d *impl.Directory) (all []wire.Record) {
 	t.Helper()
 	for page := (wire.Page{More: true}); page.More; {
 		var err error
@@ -183,7 +154,7 @@ func ListAll(t Tester, d *impl.Directory) (all []wire.Record) {
 
 // Eventually waits for something that another goroutine or process will do. Its
 // deadline only ends a test that would hang.
-func Eventually(t Tester, what string, done func() bool) {
+func Eventually(t fatal.T, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -209,7 +180,7 @@ func NamesOf(records []wire.Record) (names []string) {
 
 func DescribeHeld(d *model.Directory) (names []string) {
 	for _, e := range d.Held() {
-		names = append(names, fmt.Sprintf("%d:%s", e.Position, NameOf(WireRecord(e.Record))))
+		names = append(names, fmt.Sprintf("%d:%s", e.Position, NameOf(convert.WireRecord(e.Record))))
 	}
 	return names
 }

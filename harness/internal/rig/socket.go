@@ -11,15 +11,9 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/signeddir/signeddir/impl/relay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
-
-func NoError(t Tester, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
 
 // BehindProxy lets a test on loopback speak for any source.
 var BehindProxy = relay.Options{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
@@ -37,14 +31,14 @@ const Patience = 30 * time.Second
 
 // A RawSocket is a WebSocket to /v1/ws with no client in between.
 type RawSocket struct {
-	T Tester
+	T fatal.T
 	*websocket.Conn
 }
 
-func DialSocket(t Tester, base string, header http.Header) RawSocket {
+func DialSocket(t fatal.T, base string, header http.Header) RawSocket {
 	t.Helper()
 	conn, _, err := websocket.Dial(context.Background(), base+"/v1/ws", &websocket.DialOptions{HTTPHeader: header})
-	NoError(t, err)
+	fatal.If(t, err)
 	conn.SetReadLimit(-1)
 	s := RawSocket{t, conn}
 	t.Cleanup(s.Close)
@@ -60,7 +54,7 @@ func (s RawSocket) Send(message any) {
 	} else if !isBytes {
 		data, _ = cbor.Marshal(message)
 	}
-	NoError(s.T, s.Write(context.Background(), websocket.MessageBinary, data))
+	fatal.If(s.T, s.Write(context.Background(), websocket.MessageBinary, data))
 }
 
 func (s RawSocket) Receive() wire.Reply {
@@ -68,9 +62,9 @@ func (s RawSocket) Receive() wire.Reply {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	_, data, err := s.Read(ctx)
-	NoError(s.T, err)
+	fatal.If(s.T, err)
 	reply, err := wire.ParseReply(data)
-	NoError(s.T, err)
+	fatal.If(s.T, err)
 	return reply
 }
 

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // A connection that ends inside a message gives an error, not a shorter message.
@@ -28,9 +30,7 @@ func TestCutMessage(t *testing.T) {
 			received <- err
 		}))
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())
-		if err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, err)
 		fmt.Fprint(conn, upgrade)
 		_, _ = conn.Read(make([]byte, 1024))
 		fmt.Fprint(conn, frames)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -50,9 +51,7 @@ func TestAHundredThousandKeysFit(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "config.json")
 	text := `{"signedDirectory": {"blockedAuthors": [` + strings.Join(keys, ",\n") + `]}}`
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, os.WriteFile(path, []byte(text), 0o600))
 	if c, err := Load(path); err != nil || len(c.Policy.BlockedAuthors) != len(keys) {
 		t.Errorf("got %d keys, %v", len(c.Policy.BlockedAuthors), err)
 	}
@@ -61,9 +60,7 @@ func TestAHundredThousandKeysFit(t *testing.T) {
 func TestReloadSuitsTheRunningRelay(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "config.json")
 	reload := func(text string) (Config, []string, error) {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, os.WriteFile(path, []byte(text), 0o600))
 		return Reload(path, Default())
 	}
 	c, restart, err := reload(`{"signedDirectory": {"maxTotalEntries": 1e6, "limits": {"maxSources": 1}, "trustedProxies": ["::1"],

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 func fileOf(t *testing.T, size int) *os.File {
@@ -17,9 +19,7 @@ func fileOf(t *testing.T, size int) *os.File {
 		t.Cleanup(func() { _ = f.Close() })
 		err = f.Truncate(int64(size))
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return f
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/rivo/uniseg"
 	"pgregory.net/rapid"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -19,9 +20,7 @@ func TestAnyPayloadFitsItsLineAndIsInert(t *testing.T) {
 			rapid.Just([]byte("日本語\u202e\x1b[2J\u009b"))).Draw(t, "part")
 		payload := strings.Repeat(string(part), rapid.IntRange(1, 40).Draw(t, "times"))
 		var out strings.Builder
-		if err := NewTable(&out, width).Add(wire.Record{Timestamp: 1, Payload: []byte(payload)}); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, NewTable(&out, width).Add(wire.Record{Timestamp: 1, Payload: []byte(payload)}))
 		lines := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 		if want := map[bool]int{true: 2, false: 4}[width >= 120]; len(lines) != want {
 			t.Fatalf("%d lines, want %d", len(lines), want)

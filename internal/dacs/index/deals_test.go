@@ -11,6 +11,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 var buyerCopy, sellerCopy = job.Copy("buyer"), job.Copy("seller")
@@ -51,7 +52,7 @@ func TestStrangersCannotDisturbADeal(t *testing.T) {
 	equal(t, "owners without a ref", dealOwners(r, job.ID, ""), nobody)
 	equal(t, "owners of a copy without an agreement", dealOwners(r, job.ID, copied), nobody)
 	want.Counted = false // which only a Catalog says
-	equal(t, "deals by ref", must(r.Indexer.DealsByRef(t.Context(), refs.BuyerCopy)), []index.Deal{want})
+	equal(t, "deals by ref", fatal.Must(r.Indexer.DealsByRef(t.Context(), refs.BuyerCopy)), []index.Deal{want})
 	if strings.Contains(r.Do("GET", "/api/dacs/bundles/job", "").Body.String(), "padding") {
 		t.Error("a padded copy replaced the buyer's binding")
 	}
@@ -64,7 +65,7 @@ func TestLateArrivalsAreAttached(t *testing.T) {
 	ref := r.Node.Anchor(buyer.Owner, escaped(job.CopyName("buyer")), buyerCopy)
 	r.Pass()
 	equal(t, "alone", dealOwners(r, job.ID, ""), nobody)
-	unattributed := must(r.Indexer.Recheck(t.Context(), must(r.Indexer.DealsByRef(t.Context(), ref))[0], true))
+	unattributed := fatal.Must(r.Indexer.Recheck(t.Context(), fatal.Must(r.Indexer.DealsByRef(t.Context(), ref))[0], true))
 	equal(t, "failed check", failedCheck(unattributed), "agreement names the seller")
 	r.Node.Anchor(buyer.Owner, escaped(job.AgreementName()), job.Agreement())
 	r.Pass()
@@ -181,7 +182,7 @@ func TestResolvingASide(t *testing.T) {
 		r.Pass()
 		d := onlyDeal(t, r)
 		equal(t, c.what, []any{failedCheck(d), d.RefsVerified}, []any{c.failed, c.failed == ""})
-		equal(t, c.what+", checked live", must(r.Indexer.Recheck(t.Context(), stored, true)).Evidence, d.Evidence)
+		equal(t, c.what+", checked live", fatal.Must(r.Indexer.Recheck(t.Context(), stored, true)).Evidence, d.Evidence)
 		if n := len(r.Query(`SELECT 1 FROM bindings WHERE job_id = ?`, job.ID)); n > 33 {
 			t.Errorf("%s: %d bindings are stored", c.what, n)
 		}
@@ -192,7 +193,7 @@ func TestResolvingASide(t *testing.T) {
 func TestStoredRegistrationIsCountedBeforeItIsVerified(t *testing.T) {
 	r := newRig(t)
 	good := buyer.Binding(buyerCopy, fake.Locator("a"))
-	tooMany := must(json.Marshal(seller.Registration(set("bundleBindings", slices.Repeat([]any{good}, 257)))))
+	tooMany := fatal.Must(json.Marshal(seller.Registration(set("bundleBindings", slices.Repeat([]any{good}, 257)))))
 	r.Query(`INSERT INTO registrations (claim, signed, json) VALUES (?, 0, ?)`, seller.Claim, string(tooMany)) // as the last release could
 	r.Merge(buyer.Registration(set("bundleBindings", []any{good, fake.Forge(good)})))
 	got := r.Pass()

@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // DX-EV-10, DX-REP-5. Every answer must be upstream's, but for three things: we
@@ -203,9 +204,9 @@ func TestRefusalsHaveReasons(t *testing.T) {
 			t.Errorf("got %v, want %q", v, want)
 		}
 		if strings.HasPrefix(want[1], "LISTING_") {
-			item := must(r.Indexer.Status(t.Context(), locator, 1)).Indexer.RejectionDetails.Items[0]
+			item := fatal.Must(r.Indexer.Status(t.Context(), locator, 1)).Indexer.RejectionDetails.Items[0]
 			equal(t, "in the status: "+item.Message, []any{item.Code, strings.Contains(item.Message, want[2])}, []any{want[1], true})
 		}
 	}
-	equal(t, "on the seller's page", len(must(r.Indexer.RefusedListings(t.Context(), seller.Claim, 10))), 4)
+	equal(t, "on the seller's page", len(fatal.Must(r.Indexer.RefusedListings(t.Context(), seller.Claim, 10))), 4)
 }

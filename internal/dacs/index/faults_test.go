@@ -15,6 +15,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/dacs/node"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 type (
@@ -23,7 +24,7 @@ type (
 	sound   = func(request) reply
 )
 
-func health(r *dacsrig.Rig) index.Health { return must(r.Indexer.Health(context.Background())) }
+func health(r *dacsrig.Rig) index.Health { return fatal.Must(r.Indexer.Health(context.Background())) }
 
 // failingPass runs a pass that must fail, and leave this code of health.
 func failingPass(t *testing.T, r *dacsrig.Rig, code string) {
@@ -57,7 +58,7 @@ func TestOutageOfReadsTeachesNothing(t *testing.T) {
 		}
 		r.Advance(time.Minute)
 		failingPass(t, r, "READS_FAILED")
-		s := must(r.Indexer.Status(t.Context(), markerAt, 10))
+		s := fatal.Must(r.Indexer.Status(t.Context(), markerAt, 10))
 		equal(t, name+": the catalog's age", *s.Health.CatalogAgeSeconds, int64(60))
 		named := s.Indexer.RetryDetails.Items[0]
 		equal(t, name+": the status", []any{named.Locator, named.Code, named.NextTryAt}, []any{markerAt, "STORAGE_RPC_UNAVAILABLE", r.Now()})
@@ -258,13 +259,13 @@ func TestProgramIsDeletedAndMadeAgain(t *testing.T) {
 	r := newRig(t)
 	refs := r.Node.AnchorDeal(job)
 	r.Pass()
-	agreement := must(json.Marshal(must2(r.Indexer.Read(t.Context(), refs.Agreement)).Data))
+	agreement := fatal.Must(json.Marshal(must2(r.Indexer.Read(t.Context(), refs.Agreement)).Data))
 	again := r.Node.Anchor(buyer.Owner, job.AgreementName(), json.RawMessage(agreement))
 	r.Pass()
 	equal(t, "deals while the name is a duplicate", len(r.Seller(seller).Deals), 0)
 	r.Node.Delete(refs.Agreement)
 	r.Pass()
-	equal(t, "the name's locator", must(r.Indexer.Locate(t.Context(), buyer.Claim, job.AgreementName())), again)
+	equal(t, "the name's locator", fatal.Must(r.Indexer.Locate(t.Context(), buyer.Claim, job.AgreementName())), again)
 	equal(t, "the deal's seller", onlyDeal(t, r).SellerFromAgreement, seller.Claim)
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 var writeFixture = flag.String("write-fixture", "", "write a fixture of the current format to this new folder")
@@ -60,28 +61,22 @@ func TestWriteFixture(t *testing.T) {
 	r.Pass()
 	err := os.Mkdir(*writeFixture, 0o755)
 	if err == nil {
-		err = os.WriteFile(filepath.Join(*writeFixture, "answers.json"), must(json.Marshal(answers(r))), 0o644)
+		err = os.WriteFile(filepath.Join(*writeFixture, "answers.json"), fatal.Must(json.Marshal(answers(r))), 0o644)
 	}
-	if err = errors.Join(err, r.Indexer.Close()); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, errors.Join(err, r.Indexer.Close()))
 	for _, name := range storeFiles {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
-		must(w.Write(must(os.ReadFile(filepath.Join(r.Config.Dir, name)))))
-		if err := errors.Join(w.Close(), os.WriteFile(filepath.Join(*writeFixture, name+".gz"), packed.Bytes(), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+		fatal.Must(w.Write(fatal.Must(os.ReadFile(filepath.Join(r.Config.Dir, name)))))
+		fatal.If(t, errors.Join(w.Close(), os.WriteFile(filepath.Join(*writeFixture, name+".gz"), packed.Bytes(), 0o644)))
 	}
 }
 
 func unpackFixture(t *testing.T, format int) (dir string) {
 	dir = t.TempDir()
 	for _, name := range storeFiles {
-		packed := must(os.ReadFile(fmt.Sprintf("testdata/format%d/%s.gz", format, name)))
-		if err := os.WriteFile(filepath.Join(dir, name), must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed))))), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		packed := fatal.Must(os.ReadFile(fmt.Sprintf("testdata/format%d/%s.gz", format, name)))
+		fatal.If(t, os.WriteFile(filepath.Join(dir, name), fatal.Must(io.ReadAll(fatal.Must(gzip.NewReader(bytes.NewReader(packed))))), 0o600))
 	}
 	return dir
 }
@@ -100,9 +95,7 @@ func only(want, got any) any {
 
 func TestFormat1Opens(t *testing.T) {
 	var want object
-	if err := json.Unmarshal(must(os.ReadFile("testdata/format1/answers.json")), &want); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, json.Unmarshal(fatal.Must(os.ReadFile("testdata/format1/answers.json")), &want))
 	r := dacsrig.New(t, unpackFixture(t, 1))
 	equal(t, "answers", only(want, answers(r)), want)
 	equal(t, "verdict, and whether it counts", []any{onlyDeal(t, r).RefsVerified, r.Seller(seller).Reputation.Deals}, []any{true, 0})
@@ -146,9 +139,7 @@ func TestEntriesOutlastAnOutageAfterAnUpgrade(t *testing.T) {
 
 func TestFormat2Opens(t *testing.T) {
 	var want object
-	if err := json.Unmarshal(must(os.ReadFile("testdata/format2/answers.json")), &want); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, json.Unmarshal(fatal.Must(os.ReadFile("testdata/format2/answers.json")), &want))
 	r := dacsrig.New(t, unpackFixture(t, 2), func(c *config) { c.ReplayDepth, c.Audits = 0, 0 })
 	equal(t, "answers", only(want, answers(r)), want)
 	fixtureChain(r)
@@ -169,8 +160,8 @@ func TestForeignFormatsAreRefused(t *testing.T) {
 	for pragma, want := range map[string]string{"user_version = 3": "use a later release", "application_id = 0": "not a database of this indexer"} {
 		cfg := index.Defaults()
 		cfg.Dir = unpackFixture(t, 1)
-		db := must(sql.Open("sqlite", filepath.Join(cfg.Dir, "index.sqlite")))
-		must(db.Exec("PRAGMA " + pragma))
+		db := fatal.Must(sql.Open("sqlite", filepath.Join(cfg.Dir, "index.sqlite")))
+		fatal.Must(db.Exec("PRAGMA " + pragma))
 		db.Close()
 		if _, err := index.Open(cfg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", pragma, err, want)

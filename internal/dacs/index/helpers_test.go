@@ -37,13 +37,6 @@ func newRig(t *testing.T, changes ...func(*config)) *dacsrig.Rig {
 	return dacsrig.New(t, t.TempDir(), append([]func(*config){func(c *config) { c.ReplayDepth = 0 }}, changes...)...)
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func equal(t *testing.T, what string, got, want any) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(index.Listing{})); diff != "" {

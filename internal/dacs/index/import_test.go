@@ -14,13 +14,14 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 func folder(dir string) map[string]string {
 	files := map[string]string{}
-	for _, entry := range must(os.ReadDir(dir)) {
-		files[entry.Name()] = string(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+	for _, entry := range fatal.Must(os.ReadDir(dir)) {
+		files[entry.Name()] = string(fatal.Must(os.ReadFile(filepath.Join(dir, entry.Name()))))
 	}
 	return files
 }
@@ -29,7 +30,7 @@ func TestImportRecordedDatabase(t *testing.T) {
 	path := need.Shared(t, "dacs/data/generated/chain-directory-schema8.sqlite")
 	before := folder(filepath.Dir(path))
 	r, _ := recordedChain(t, func(c *config) { c.MaxTxs = 10 })
-	equal(t, "report", must(r.Indexer.Import(t.Context(), path)), index.Imported{Schema: 8, Cursor: 25, Artifacts: 26, Sellers: 2, Registrations: 1})
+	equal(t, "report", fatal.Must(r.Indexer.Import(t.Context(), path)), index.Imported{Schema: 8, Cursor: 25, Artifacts: 26, Sellers: 2, Registrations: 1})
 	equal(t, "the source's folder", folder(filepath.Dir(path)), before)
 	answersLikeUpstream(t, r, func(status object) {
 		equal(t, "progress", status["scanProgress"], object{"replay": true, "scannedToTx": 0.0, "targetTx": 25.0})
@@ -60,11 +61,11 @@ type legacy struct {
 func writeLegacy(t *testing.T, n *fake.Node, schema int) (u legacy) {
 	t.Helper()
 	u.path = filepath.Join(t.TempDir(), "directory.sqlite")
-	db := must(sql.Open("sqlite", u.path))
+	db := fatal.Must(sql.Open("sqlite", u.path))
 	t.Cleanup(func() { db.Close() })
 	db.SetMaxOpenConns(1)
-	exec := func(query string, args ...any) { must(db.Exec(query, args...)) }
-	encode := func(v any) string { return string(must(json.Marshal(v))) }
+	exec := func(query string, args ...any) { fatal.Must(db.Exec(query, args...)) }
+	encode := func(v any) string { return string(fatal.Must(json.Marshal(v))) }
 	exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE kv_state (key, value_json, updated_at); CREATE TABLE later_feature (x);
 		CREATE TABLE artifacts (locator, kind, profile, owner, content_hash, observed_at, status, error_code, retry_count, next_retry_at, data_json);
 		CREATE TABLE dead_letters (locator, kind, error_code, error_message, attempts, first_seen_at, last_seen_at)`)
@@ -133,7 +134,7 @@ func TestImportEachSchema(t *testing.T) {
 			r := newRig(t, twoSlots)
 			u := writeLegacy(t, r.Node, schema)
 			before := folder(filepath.Dir(u.path))
-			report := must(r.Indexer.Import(t.Context(), u.path))
+			report := fatal.Must(r.Indexer.Import(t.Context(), u.path))
 			equal(t, "schema and dropped entries", []int{report.Schema, report.Dropped}, []int{schema, 4})
 			equal(t, "the source's folder", folder(filepath.Dir(u.path)), before)
 			equal(t, "imported listings", statuses(r), map[string]string{"x": "active", "old": "revoked"})
@@ -158,7 +159,7 @@ func TestImportEachSchema(t *testing.T) {
 			equal(t, "scanned deals", len(r.Inspect().Deals), map[int]int{8: 1, 9: 2, 10: 2}[schema])
 
 			dump := r.Dump()
-			equal(t, "repeated", must(r.Indexer.Import(t.Context(), u.path)).Repeated, true)
+			equal(t, "repeated", fatal.Must(r.Indexer.Import(t.Context(), u.path)).Repeated, true)
 			equal(t, "index after a repeat", r.Dump(), dump)
 		})
 	}
@@ -170,7 +171,7 @@ func TestImportSurvivesACrashAnywhere(t *testing.T) {
 	u := writeLegacy(t, smooth.Node, 9)
 	var events []string
 	smooth.Hook = func(e index.Event) error { events = append(events, e.Kind); return nil }
-	must(smooth.Indexer.Import(t.Context(), u.path))
+	fatal.Must(smooth.Indexer.Import(t.Context(), u.path))
 	smooth.Hook = nil
 	imported := smooth.Dump()
 	smooth.Pass()
@@ -188,7 +189,7 @@ func TestImportSurvivesACrashAnywhere(t *testing.T) {
 		r.Restart()
 		// Once the rows are in, a pass finishes the migration just as well.
 		if r.Inspect().Cursor == 0 || kind == "commit" {
-			must(r.Indexer.Import(t.Context(), u.path))
+			fatal.Must(r.Indexer.Import(t.Context(), u.path))
 			equal(t, "index after the import", r.Dump(), imported)
 		}
 		r.Pass()
@@ -200,9 +201,7 @@ func TestImportSurvivesACrashAnywhere(t *testing.T) {
 func TestImportRefusals(t *testing.T) {
 	r := newRig(t)
 	text := filepath.Join(t.TempDir(), "notes.txt")
-	if err := os.WriteFile(text, []byte("not a database, though long enough to look at"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, os.WriteFile(text, []byte("not a database, though long enough to look at"), 0o600))
 	refused := func(path, want string) {
 		t.Helper()
 		before := r.Dump()

@@ -11,9 +11,10 @@ import (
 	"testing"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
-func jsonText(v any) string { return string(must(json.Marshal(v))) }
+func jsonText(v any) string { return string(fatal.Must(json.Marshal(v))) }
 
 // An offer is what this test knows of a listing, without the indexer's help.
 type offer struct {
@@ -128,7 +129,7 @@ func TestALargeCatalogAgreesWithAPlainCount(t *testing.T) {
 					Cursor   string
 					Total    int
 				}
-				must(0, json.Unmarshal(r.Do("GET", "/api/dacs/listings?"+q.Encode(), "").Body.Bytes(), &page))
+				fatal.Must(0, json.Unmarshal(r.Do("GET", "/api/dacs/listings?"+q.Encode(), "").Body.Bytes(), &page))
 				equal(t, q.Encode()+": total and length", []int{page.Total, len(page.Listings)}, []int{len(want), min(limit, len(want)-len(got))})
 				for _, l := range page.Listings {
 					got = append(got, l.ListingID)

@@ -10,6 +10,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -37,7 +38,7 @@ func TestAResetLeavesWhatANewIndexWouldHave(t *testing.T) {
 		for _, route := range []string{"listings?q=offered", "listings?q=documents", "sellers/" + seller.Claim, "bundles/job-1001", "deal-owners?jobId=job-1004"} {
 			answers = append(answers, r.Do("GET", "/api/dacs/"+route, "").Body.String())
 		}
-		return append(answers, fmt.Sprint(must(r.Indexer.Census(t.Context()))), fmt.Sprint(must(r.Indexer.Status(t.Context(), "", 100)).Indexer.DeadLetterDetails))
+		return append(answers, fmt.Sprint(fatal.Must(r.Indexer.Census(t.Context()))), fmt.Sprint(fatal.Must(r.Indexer.Status(t.Context(), "", 100)).Indexer.DeadLetterDetails))
 	}
 	visit(r)
 	before := r.Dump()
@@ -100,13 +101,13 @@ func TestCallersShareNothingWithTheIndexer(t *testing.T) {
 	refs, unscanned := r.Node.AnchorDeal(job), fake.Locator("unscanned")
 	r.Node.Put(unscanned, seller.Owner, "unscanned", object{"a": []any{"b"}})
 	registration := signed(r, seller, set("listingAnchors", []any{unscanned}))
-	must(r.Indexer.Register(ctx, registration))
+	fatal.Must(r.Indexer.Register(ctx, registration))
 	scribble(reflect.ValueOf(registration))
 	r.Pass()
 	equal(t, "whether the registration counts", r.Seller(seller).OwnerRegistered, true)
 
 	buffer := []byte(`{"esc\u0061ped":"a\nb","plain":["text"]}`)
-	parsed := must(dacs.Parse(buffer))
+	parsed := fatal.Must(dacs.Parse(buffer))
 	clear(buffer)
 	equal(t, "what was parsed from a buffer", jsonText(parsed), `{"escaped":"a\nb","plain":["text"]}`)
 
@@ -114,17 +115,19 @@ func TestCallersShareNothingWithTheIndexer(t *testing.T) {
 	for name, get := range map[string]func() any{
 		"Read":    func() any { return must2(ix.Read(ctx, refs.BuyerCopy)) },
 		"Current": func() any { return must2(ix.Current(ctx, unscanned)) },
-		"Census":  func() any { return must(ix.Census(ctx)) },
-		"Status":  func() any { return must(ix.Status(ctx, "", 10)) },
-		"Deals":   func() any { return append(must(ix.DealsByRef(ctx, refs.BuyerCopy)), must(ix.DealsByJob(ctx, "job-1001"))...) },
-		"Recheck": func() any { return must(ix.Recheck(ctx, onlyDeal(t, r), false)) },
+		"Census":  func() any { return fatal.Must(ix.Census(ctx)) },
+		"Status":  func() any { return fatal.Must(ix.Status(ctx, "", 10)) },
+		"Deals": func() any {
+			return append(fatal.Must(ix.DealsByRef(ctx, refs.BuyerCopy)), fatal.Must(ix.DealsByJob(ctx, "job-1001"))...)
+		},
+		"Recheck": func() any { return fatal.Must(ix.Recheck(ctx, onlyDeal(t, r), false)) },
 		"Bindings": func() (all any) {
 			for page := range ix.BindingPages(ctx, job.ID, "") {
 				all = page
 			}
 			return all
 		},
-		"Compact": func() any { return must(dacs.Compact(listing)) },
+		"Compact": func() any { return fatal.Must(dacs.Compact(listing)) },
 	} {
 		first := get()
 		want := jsonText(first)
@@ -134,7 +137,7 @@ func TestCallersShareNothingWithTheIndexer(t *testing.T) {
 	}
 
 	old := r.Catalog()
-	search := func() string { return jsonText(must(old.Search(index.Query{Text: "documents"})).Page(0, 10)) }
+	search := func() string { return jsonText(fatal.Must(old.Search(index.Query{Text: "documents"})).Page(0, 10)) }
 	sellers, matches := jsonText(old.Sellers), search()
 	r.Node.Reset()
 	r.Node.AnchorListing(seller, seller.Listing("documents"))

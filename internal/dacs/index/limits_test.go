@@ -16,11 +16,12 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // Other tests make these bounds small, to reach them quickly.
 func TestEveryBoundHasItsDocumentedDefault(t *testing.T) {
-	text := string(must(os.ReadFile("../../../spec/indexer.md"))) + string(must(os.ReadFile("../../../docs/dacs-node.md")))
+	text := string(fatal.Must(os.ReadFile("../../../spec/indexer.md"))) + string(fatal.Must(os.ReadFile("../../../docs/dacs-node.md")))
 	where := map[string]string{ // # stands for the value
 		"MarkersPerListing": "`markers` . #", "BindingsPerSigner": "`bindings` . #", "CopiesPerSide": "`copies` . #",
 		"RetryReads": "`rejectedReads` . #", "RejectedReads": "`rejectedReads` . \\d+, #", "RejectedSlots": "`slots` . #",
@@ -66,7 +67,7 @@ func TestTimeLimitsToTheMillisecond(t *testing.T) {
 		"a listing stands": {time.Hour, time.Second, func(r *dacsrig.Rig) probe {
 			at := r.Node.AnchorListing(seller, seller.Listing("x", set("validity", object{"notBefore": 0, "notAfter": r.Now() + 1000})))
 			r.Node.Pad(2)
-			return func() bool { r.Pass(); return must(r.Indexer.Explain(t.Context(), at)).Code != "LISTING_EXPIRED" }
+			return func() bool { r.Pass(); return fatal.Must(r.Indexer.Explain(t.Context(), at)).Code != "LISTING_EXPIRED" }
 		}},
 		"a deal does not count": {time.Hour, time.Second - ms, func(r *dacsrig.Rig) probe {
 			r.Node.AnchorService(job)
@@ -78,7 +79,7 @@ func TestTimeLimitsToTheMillisecond(t *testing.T) {
 			r.Node.Pad(3)
 			r.Pass()
 			r.Node.Pad(1)
-			return func() bool { return !*must(r.Indexer.Status(t.Context(), "", 1)).CursorStalled }
+			return func() bool { return !*fatal.Must(r.Indexer.Status(t.Context(), "", 1)).CursorStalled }
 		}},
 		"a visitor's answer is kept": {time.Hour, 30*time.Second - ms, func(r *dacsrig.Rig) probe {
 			at := fake.Locator("late")
@@ -202,7 +203,7 @@ func TestFetchesThatAllFailAreJudgedByTheWitness(t *testing.T) {
 		r.Node.Fail(unseen, 503)
 		r.Fault = fault
 		_, err := r.Indexer.Pass(t.Context())
-		retry := must(r.Indexer.Status(t.Context(), "", 5)).Indexer.RetryDetails
+		retry := fatal.Must(r.Indexer.Status(t.Context(), "", 5)).Indexer.RetryDetails
 		equal(t, code, []any{err != nil, health(r).Code, health(r).UnansweredReads, retry.Total, retry.Items[0].Locator}, []any{fault != nil, code, 1, int64(1), unseen})
 	}
 }
@@ -243,7 +244,7 @@ func TestSizesOfRegistrations(t *testing.T) {
 		}
 		_, err := index.ParseRegistrations(strings.NewReader("[]" + strings.Repeat(" ", 16<<20+over-2)))
 		equal(t, fmt.Sprint(over, " over: a request, an entry and a file are refused"), []bool{
-			r.Do("POST", "/api/dacs/register", jsonText(sized(64<<10))).Code != 200, len(must(r.Indexer.Merge(t.Context(), sized(256<<10)))) > 0, err != nil,
+			r.Do("POST", "/api/dacs/register", jsonText(sized(64<<10))).Code != 200, len(fatal.Must(r.Indexer.Merge(t.Context(), sized(256<<10)))) > 0, err != nil,
 		}, []bool{over > 0, over > 0, over > 0})
 	}
 }

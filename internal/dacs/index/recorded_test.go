@@ -11,14 +11,13 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 func reference[T any](t *testing.T, name string) (v T) {
 	t.Helper()
-	if err := json.Unmarshal(must(os.ReadFile(need.Shared(t, "dacs/data/"+name))), &v); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, json.Unmarshal(fatal.Must(os.ReadFile(need.Shared(t, "dacs/data/"+name))), &v))
 	return v
 }
 
@@ -148,7 +147,7 @@ func TestRecordedListing(t *testing.T) {
 	locator := want["legacyDerivedAddress"].(string)
 	r := newRig(t)
 	read := reference[object](t, name)
-	equal(t, "derived address", must(r.Indexer.Locate(t.Context(), read["owner"].(string), read["programName"].(string))), locator)
+	equal(t, "derived address", fatal.Must(r.Indexer.Locate(t.Context(), read["owner"].(string), read["programName"].(string))), locator)
 	r.Node.Reply(locator, 200, string(reference[json.RawMessage](t, name)))
 	r.Node.Mention(locator)
 	r.Merge(reference[[]object](t, "real/registrations-reviewbot.json")[0])

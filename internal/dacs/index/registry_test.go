@@ -13,6 +13,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -30,13 +31,13 @@ func TestUnsignedRegistrationSpeaksForNobody(t *testing.T) {
 		all := r.Do("GET", "/api/dacs/listings", "").Body.String() + r.Do("GET", "/api/dacs/sellers/"+seller.Claim, "").Body.String()
 		return strings.Contains(all, "has moved") || strings.Contains(all, fake.Locator("invented"))
 	}
-	must(r.Indexer.Register(t.Context(), roundTrip(seller.Registration(lie...))))
+	fatal.Must(r.Indexer.Register(t.Context(), roundTrip(seller.Registration(lie...))))
 	equal(t, "shown when unsigned", shown(), false)
-	must(r.Indexer.Register(t.Context(), roundTrip(signed(r, seller, lie...))))
+	fatal.Must(r.Indexer.Register(t.Context(), roundTrip(signed(r, seller, lie...))))
 	equal(t, "shown when signed", shown(), true)
 }
 
-func roundTrip(o object) object { return must(dacs.Parse(must(json.Marshal(o)))).(object) }
+func roundTrip(o object) object { return fatal.Must(dacs.Parse(fatal.Must(json.Marshal(o)))).(object) }
 
 // DX-REG-2
 func TestSellerWithAListingAlwaysGetsAPlace(t *testing.T) {
@@ -55,7 +56,7 @@ func TestSellerWithAListingAlwaysGetsAPlace(t *testing.T) {
 	equal(t, "a seller whose listing no pass has seen", full(signed(r, buyer, set("listingAnchors", []any{unscanned}))), false)
 
 	r.Pass()
-	unlisted := must(r.Indexer.Unlisted(t.Context()))
+	unlisted := fatal.Must(r.Indexer.Unlisted(t.Context()))
 	equal(t, "those without a listing", unlisted, []string{fake.NewAgent("1").Claim, fake.NewAgent("2").Claim})
 }
 
@@ -92,7 +93,7 @@ func TestBindingsLeaveWithTheirRegistration(t *testing.T) {
 
 func TestOperatorsFileIsChecked(t *testing.T) {
 	r := newRig(t)
-	warnings := must(r.Indexer.Merge(t.Context(), 7.0, object{"primaryClaim": "me"}, nil,
+	warnings := fatal.Must(r.Indexer.Merge(t.Context(), 7.0, object{"primaryClaim": "me"}, nil,
 		buyer.Registration(set("padding", strings.Repeat("x", 256<<10))), stranger.Registration(), signed(r, seller)))
 	equal(t, "warnings, and registrations stored", []int{len(warnings), len(r.Query(`SELECT 1 FROM registrations`))}, []int{5, 2})
 
@@ -109,6 +110,6 @@ func TestDeletedDataDirectoryIsNoticed(t *testing.T) {
 	if err := os.RemoveAll(r.Config.Dir); err != nil {
 		t.Skipf("this system keeps open files from being deleted: %v", err)
 	}
-	equal(t, "status", r.Do("POST", "/api/dacs/register", string(must(json.Marshal(seller.Registration())))).Code, 503)
+	equal(t, "status", r.Do("POST", "/api/dacs/register", string(fatal.Must(json.Marshal(seller.Registration())))).Code, 503)
 	failingPass(t, r, "DIRECTORY_GONE")
 }

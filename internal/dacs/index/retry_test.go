@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 func retries(r *dacsrig.Rig) map[string]dacsrig.Retry {
@@ -95,5 +96,5 @@ func TestSlotsAreFilledAndTrimmedAtTheStart(t *testing.T) {
 	r.Config.RejectedSlots = 1
 	r.Restart()
 	r.Pass()
-	equal(t, "classes", must(r.Indexer.Census(t.Context())).Retries, map[string]int64{"scheduled": 1, "waiting": 2})
+	equal(t, "classes", fatal.Must(r.Indexer.Census(t.Context())).Retries, map[string]int64{"scheduled": 1, "waiting": 2})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 type transportFunc func(*http.Request) (*http.Response, error)
@@ -192,7 +193,7 @@ func TestOnePassAtATimeAcrossIndexers(t *testing.T) {
 				// Opening, reading and registering do not wait for the pass.
 				second = dacsrig.New(t, first.Config.Dir, func(c *config) { c.Transport = first.Node })
 				equal(t, "sellers", len(second.Catalog().Sellers), 0)
-				must(second.Indexer.Register(t.Context(), buyer.Registration()))
+				fatal.Must(second.Indexer.Register(t.Context(), buyer.Registration()))
 				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 				defer cancel()
 				if _, err := second.Indexer.Pass(ctx); !errors.Is(err, context.DeadlineExceeded) {
@@ -230,7 +231,7 @@ func TestListingBelongsToItsSellerAndOwner(t *testing.T) {
 	r.Pass()
 	equal(t, "rejections", reasons(), object{own: "SELLER_CLAIM_BINDING", forgery: "LISTING_INVALID"})
 
-	must(r.Indexer.Unregister(t.Context(), stranger.Claim))
+	fatal.Must(r.Indexer.Unregister(t.Context(), stranger.Claim))
 	r.Pass()
 	equal(t, "rejections once a claim has gone", reasons(), object{forgery: "LISTING_INVALID"})
 }

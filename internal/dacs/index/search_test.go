@@ -13,6 +13,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 // found returns the sorted ids of the listings that a query keeps.
@@ -98,9 +99,7 @@ func TestPagesOfARangeAreWhole(t *testing.T) {
 		for next := fmt.Sprint("/api/dacs/listings?q=offered&limit=97&priceMax=", most); next != ""; {
 			w := r.Do("GET", next, "")
 			var page struct{ Listings []index.Listing }
-			if err := json.Unmarshal(w.Body.Bytes(), &page); err != nil {
-				t.Fatal(err)
-			}
+			fatal.If(t, json.Unmarshal(w.Body.Bytes(), &page))
 			for _, l := range page.Listings {
 				got = append(got, l.ListingID)
 			}

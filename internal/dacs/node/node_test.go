@@ -15,15 +15,14 @@ import (
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 func client(t *testing.T, transport http.RoundTripper) *node.Client {
 	t.Helper()
 	c, err := node.New(fake.URL, transport)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	return c
 }
 
@@ -164,18 +163,14 @@ func TestNodeCallFailures(t *testing.T) {
 func TestRecordedReplies(t *testing.T) {
 	recorded := func(name string) string {
 		text, err := os.ReadFile(need.Shared(t, "dacs/data/real/"+name))
-		if err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, err)
 		return string(text)
 	}
 	if _, err := client(t, fixed(recorded("node-not-found.json"))).Tip(t.Context()); err == nil || !strings.Contains(err.Error(), "404") {
 		t.Errorf("result 404 gave %v", err)
 	}
 	var payment struct{ Response json.RawMessage }
-	if err := json.Unmarshal([]byte(recorded("node-transaction-873.json")), &payment); err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, json.Unmarshal([]byte(recorded("node-transaction-873.json")), &payment))
 	page, err := client(t, fixed(`{"result":200,"response":[`+string(payment.Response)+`]}`)).Transactions(t.Context(), node.Latest, 1)
 	if err != nil || len(page) != 1 || page[0].ID != 0 || page[0].Locators != nil {
 		t.Errorf("a payment gave %v, %v", page, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/signeddir/signeddir/internal/dacs/fake"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -130,14 +131,10 @@ func TestTranscript(t *testing.T) {
 	}
 	const path = "testdata/transcript.txt"
 	if *update {
-		if err := os.WriteFile(path, []byte(transcribe()), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, os.WriteFile(path, []byte(transcribe()), 0o644))
 	}
 	want, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	for _, visit := range []string{"first", "second"} {
 		if diff := cmp.Diff(strings.ReplaceAll(string(want), "\r\n", "\n"), transcribe()); diff != "" {
 			t.Fatalf("at the %s visit (-want +got):\n%s", visit, diff)

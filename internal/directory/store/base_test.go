@@ -9,18 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 	"github.com/signeddir/signeddir/wire"
 )
 
 var small = Options{Log: slog.New(slog.DiscardHandler), SegmentBytes: 4000}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A subject is a store on a simulated disk, and what it should hold.
 type subject struct {
@@ -56,9 +50,9 @@ func (s *subject) kill() {
 func openAll(t *testing.T, d *simdisk.Disk) (Store, map[uint64]Put, Contents) {
 	t.Helper()
 	s, err := OpenFolder(d.Folder(), "", small)
-	check(t, err)
+	fatal.If(t, err)
 	found, contents, err := readAll(s)
-	check(t, err)
+	fatal.If(t, err)
 	return s, found, contents
 }
 
@@ -100,7 +94,7 @@ func (s *subject) commit(puts []Put, deletes ...uint64) {
 		b.Deletes = append(b.Deletes, s.held[position].Header)
 		delete(s.held, position)
 	}
-	check(s.t, s.Commit(b))
+	fatal.If(s.t, s.Commit(b))
 }
 
 func (s *subject) reclaim() {

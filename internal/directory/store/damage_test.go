@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 )
@@ -23,11 +24,11 @@ import (
 func varied(t *testing.T) *subject {
 	s := newSubject(t)
 	s.commit([]Put{s.next(1, 0), s.next(2, 10), s.next(3, 0)})
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	s.start()
 	s.commit([]Put{s.next(4, 0), s.next(5, 0)}, 1)
 	s.reclaim()
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	s.start()
 	s.commit([]Put{s.next(6, 0), s.next(7, 0)}, 4)
 	s.commit([]Put{s.next(8, 0), s.next(9, 600)}, 2, 6)
@@ -46,7 +47,7 @@ func lost(contents Contents) (n int) {
 func TestEveryByteDamaged(t *testing.T) {
 	s := varied(t)
 	killed := s.disk.Files()
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	for how, files := range map[string]map[string][]byte{"killed": killed, "stopped": s.disk.Files()} {
 		for name, data := range files {
 			for at := 0; at < len(data); at++ {
@@ -69,7 +70,7 @@ func TestEveryByteDamaged(t *testing.T) {
 				if len(contents.Damage) != 1 || contents.Damage[0].File != name || lost(contents) < len(s.held)-len(want) {
 					t.Fatalf("%s, byte %d of %s: it reports %v", how, at, name, contents.Damage)
 				}
-				check(t, store.Close())
+				fatal.If(t, store.Close())
 			}
 		}
 	}
@@ -79,7 +80,7 @@ func TestEveryByteDamaged(t *testing.T) {
 // has mended the store.
 func TestFilesLostOrCut(t *testing.T) {
 	s := varied(t)
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	for name, data := range s.disk.Files() {
 		if _, ok := segmentID(name); !ok {
 			continue
@@ -97,7 +98,7 @@ func TestFilesLostOrCut(t *testing.T) {
 				t.Errorf("%s at %d bytes: it holds %v of %v, and reports %v", name, size, positions(damaged.held), positions(s.held), contents.Damage)
 			}
 			damaged.reclaim()
-			check(t, damaged.Close())
+			fatal.If(t, damaged.Close())
 			damaged.start()
 		}
 	}
@@ -113,7 +114,7 @@ func TestManifestLost(t *testing.T) {
 		}
 		d := simdisk.Of(files)
 		store, err := OpenFolder(d.Folder(), "", small)
-		check(t, err)
+		fatal.If(t, err)
 		_, _, err = readAll(store)
 		_ = store.Close()
 		if !errors.Is(err, errBeyondRepair) || !maps.EqualFunc(d.Files(), files, bytes.Equal) {
@@ -231,8 +232,8 @@ func TestFormatDamaged(t *testing.T) {
 		if len(found) != len(s.held) || len(contents.Damage) != 1 {
 			t.Fatalf("bit %d: it holds %v, and reports %v", bit, positions(found), contents.Damage)
 		}
-		check(t, store.Commit(Batch{}))
-		check(t, store.Close())
+		fatal.If(t, store.Commit(Batch{}))
+		fatal.If(t, store.Close())
 		damaged.start()
 	}
 }
@@ -282,7 +283,7 @@ func TestDamageOutlastsAFailedManifest(t *testing.T) {
 		s := newSubject(t)
 		s.commit([]Put{s.next(1, 0), s.next(2, 4000)})
 		s.Store.(*files).finishJournal()
-		check(t, s.Store.(*files).save())
+		fatal.If(t, s.Store.(*files).save())
 		g := s.Store.(*files).sealed[0]
 		g.file = rotten{g.file, "<record 1>"}
 		s.disk.Before = func(operation, _ string) simdisk.Fault {
@@ -329,7 +330,7 @@ func TestDamageBehindACatalog(t *testing.T) {
 		if kind == ".checkpoint" {
 			s.reclaim()
 		}
-		check(t, s.Close())
+		fatal.If(t, s.Close())
 		name := s.onDisk("<record 2>")
 		whole := s.disk.Files()[name]
 		for what, c := range map[string]struct{ at, lost, foundAtStart int }{
@@ -343,9 +344,9 @@ func TestDamageBehindACatalog(t *testing.T) {
 			o := Options{Log: slog.New(slog.NewTextHandler(&log, nil)), SegmentBytes: small.SegmentBytes, Settle: time.Hour}
 			d := simdisk.Of(files)
 			store, err := OpenFolder(d.Folder(), "", o)
-			check(t, err)
+			fatal.If(t, err)
 			contents, err := store.Load(func(Header) {})
-			check(t, err)
+			fatal.If(t, err)
 			named := 0
 			for worked := true; worked; {
 				worked, err = store.Reclaim()
@@ -353,7 +354,7 @@ func TestDamageBehindACatalog(t *testing.T) {
 					named += len(e.Positions)
 				}
 			}
-			check(t, store.Close())
+			fatal.If(t, store.Close())
 			reports := len(contents.Damage) + strings.Count(log.String(), name)
 			if !strings.HasSuffix(name, kind) || len(contents.Damage) != c.foundAtStart || reports != 1 || named != c.lost {
 				t.Errorf("%s of %s: the start found %v, upkeep named %d records, and the log is %q", what, name, contents.Damage, named, &log)
@@ -369,19 +370,19 @@ func TestDamageBehindACatalog(t *testing.T) {
 func TestDamageWhileOpen(t *testing.T) {
 	dir := t.TempDir()
 	folder, err := disk.Claim(dir)
-	check(t, err)
+	fatal.If(t, err)
 	s := &subject{t: t, held: map[uint64]Put{}}
 	s.Store, err = OpenFolder(folder, "", small)
-	check(t, err)
+	fatal.If(t, err)
 	defer s.Close()
 	_, _, err = readAll(s)
-	check(t, err)
+	fatal.If(t, err)
 	s.commit([]Put{s.next(1, 0), s.next(2, 0), s.next(3, 4000)})
 	s.commit(nil)
 	path := filepath.Join(dir, "00000001.journal")
 	data, err := os.ReadFile(path)
-	check(t, err)
-	check(t, os.WriteFile(path, []byte(strings.Replace(string(data), "<record 2>", "<record X>", 1)), 0o600))
+	fatal.If(t, err)
+	fatal.If(t, os.WriteFile(path, []byte(strings.Replace(string(data), "<record 2>", "<record X>", 1)), 0o600))
 
 	names := func(when string, err error) {
 		if e, ok := errors.AsType[*DamageError](err); !ok || !slices.Equal(e.Positions, []uint64{2}) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4/y"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -26,7 +27,7 @@ const killed = "testdata/format1-killed"
 func served(t *testing.T) []wire.Record {
 	var page struct{ Records []wire.Record }
 	data, err := os.ReadFile(filepath.Join(killed, "page.json"))
-	check(t, errors.Join(err, json.Unmarshal(data, &page)))
+	fatal.If(t, errors.Join(err, json.Unmarshal(data, &page)))
 	return page.Records
 }
 
@@ -46,7 +47,7 @@ func missing(found map[uint64]Put, want []wire.Record) (absent, extra int) {
 func requireWhole(t *testing.T, when string, r Reader) {
 	t.Helper()
 	found, contents, err := readAll(r)
-	check(t, errors.Join(err, r.Close()))
+	fatal.If(t, errors.Join(err, r.Close()))
 	if absent, extra := missing(found, served(t)); absent+extra > 0 || len(contents.Damage) > 0 || !slices.Equal(positions(found), []uint64{2, 3, 4, 5, 7, 8}) {
 		t.Fatalf("RUN-1: %s, it has the positions %v and the damage %v", when, positions(found), contents.Damage)
 	}
@@ -57,7 +58,7 @@ func requireWhole(t *testing.T, when string, r Reader) {
 
 func copyOfKilled(t *testing.T) string {
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS(killed)))
+	fatal.If(t, os.CopyFS(dir, os.DirFS(killed)))
 	return dir
 }
 
@@ -65,13 +66,13 @@ func TestConversion(t *testing.T) {
 	dir := copyOfKilled(t)
 	for _, when := range []string{"before", "after"} {
 		r, err := Inspect(dir, small.Log)
-		check(t, err)
+		fatal.If(t, err)
 		requireWhole(t, when+" it", r)
 		if _, err := os.Stat(filepath.Join(dir, format1Folder)); (err == nil) != (when == "before") {
 			t.Errorf("%s it, the old files: %v", when, err)
 		}
 		s, err := Open(dir, small.Log)
-		check(t, err)
+		fatal.If(t, err)
 		requireWhole(t, "opened "+when+" it", s)
 	}
 }
@@ -81,9 +82,9 @@ func TestConversionOfAFlushMark(t *testing.T) {
 	dir, key := copyOfKilled(t), y.KeyWithTs([]byte("m-flush"), 99)
 	entry := slices.Concat([]byte{0, 0, byte(len(key)), sumSize, 0}, key, make([]byte, sumSize))
 	journal := append(make([]byte, 20), be.AppendUint32(entry, checksum(entry))...)
-	check(t, os.WriteFile(filepath.Join(dir, format1Folder, "00003.mem"), journal, 0o600))
+	fatal.If(t, os.WriteFile(filepath.Join(dir, format1Folder, "00003.mem"), journal, 0o600))
 	s, err := Open(dir, small.Log)
-	check(t, err)
+	fatal.If(t, err)
 	requireWhole(t, "with the mark", s)
 }
 
@@ -107,7 +108,7 @@ func TestConversionInterrupted(t *testing.T) {
 			d.Before, reached = nil, operations >= failing
 			for _, after := range append(left, d.PowerCut(dice), d) {
 				s, err := OpenFolder(after.Folder(), old, small)
-				check(t, err)
+				fatal.If(t, err)
 				requireWhole(t, "after an interruption", s)
 			}
 		}
@@ -131,14 +132,14 @@ func TestConversionOfDamage(t *testing.T) {
 		dir := copyOfKilled(t)
 		path := filepath.Join(dir, format1Folder, c.file)
 		data, err := os.ReadFile(path)
-		check(t, err)
+		fatal.If(t, err)
 		data[bytes.Index(data, c.text)+c.skip] ^= 0x41
-		check(t, os.WriteFile(path, data, 0o600))
+		fatal.If(t, os.WriteFile(path, data, 0o600))
 
 		s, err := Open(dir, small.Log)
-		check(t, err)
+		fatal.If(t, err)
 		found, contents, err := readAll(s)
-		check(t, errors.Join(err, s.Close()))
+		fatal.If(t, errors.Join(err, s.Close()))
 		if absent, extra := missing(found, records); absent != 1 || extra != 0 || lost(contents) != 1 {
 			t.Errorf("%s: %d records are lost and %d are back, and it reports %v", name, absent, extra, contents.Damage)
 		}
@@ -152,14 +153,14 @@ func TestConversionOfDamage(t *testing.T) {
 func TestOldFolderIsNeverRemovedUnread(t *testing.T) {
 	dir := copyOfKilled(t)
 	old, aside := filepath.Join(dir, format1Folder), filepath.Join(dir, "aside")
-	check(t, errors.Join(os.Rename(old, aside), os.Mkdir(old, 0o700)))
+	fatal.If(t, errors.Join(os.Rename(old, aside), os.Mkdir(old, 0o700)))
 	if _, err := Open(dir, small.Log); !errors.Is(err, errNoDatabase) {
 		t.Fatalf("with its volume not mounted: %v", err)
 	}
 	for _, when := range []string{"put back", "put into the converted folder"} {
-		check(t, os.CopyFS(old, os.DirFS(aside)))
+		fatal.If(t, os.CopyFS(old, os.DirFS(aside)))
 		s, err := Open(dir, small.Log)
-		check(t, err)
+		fatal.If(t, err)
 		requireWhole(t, when, s)
 		if _, err := os.Stat(old); (err == nil) == (when == "put back") {
 			t.Errorf("%s: %v", when, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/internal/directory/disk"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/internal/testkit/simdisk"
 	"github.com/signeddir/signeddir/wire"
@@ -78,7 +79,7 @@ func TestRandomUse(t *testing.T) {
 				s.reclaim()
 				s.withinBounds()
 			case n < 96:
-				check(t, s.Close())
+				fatal.If(t, s.Close())
 				s.start()
 			default:
 				s.kill()
@@ -129,7 +130,7 @@ func TestChangesDuringACheckpoint(t *testing.T) {
 	if name := s.onDisk("<author 2>"); name != "" {
 		t.Errorf("the scrubbed record is in %s", name)
 	}
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	s.start()
 }
 
@@ -186,7 +187,7 @@ func TestScrub(t *testing.T) {
 	}
 	s.reclaim()
 	s.commit(nil, 8)
-	check(t, s.Close())
+	fatal.If(t, s.Close())
 	s.start()
 	s.commit([]Put{s.next(7, 0)}, 28)
 	s.commit(nil, 41)
@@ -196,7 +197,7 @@ func TestScrub(t *testing.T) {
 			t.Fatalf("record %d left with no scrub, so the test shows nothing", position)
 		}
 	}
-	check(t, s.Commit(Batch{Scrub: []wire.PublicKey{{7}}}))
+	fatal.If(t, s.Commit(Batch{Scrub: []wire.PublicKey{{7}}}))
 	s.reclaim()
 	if name := s.onDisk("<author 7>"); name != "" {
 		t.Errorf("the author's bytes are still in %s", name)
@@ -221,7 +222,7 @@ func TestUnreadableSegment(t *testing.T) {
 	}
 	store := s.Store.(*files)
 	store.Settle = time.Hour
-	check(t, s.Commit(Batch{Scrub: []wire.PublicKey{{1}}}))
+	fatal.If(t, s.Commit(Batch{Scrub: []wire.PublicKey{{1}}}))
 	if _, err := s.Reclaim(); !errors.Is(err, simdisk.ErrInjected) {
 		t.Fatalf("the first step: %v", err)
 	}
@@ -294,12 +295,12 @@ func TestSpareValuesYield(t *testing.T) {
 			store.folder, store.SegmentBytes = v, Defaults(nil).SegmentBytes
 			s.commit([]Put{s.next(1, 0)})
 			for i := range c.values {
-				check(t, s.Commit(Batch{Meta: map[string][]byte{fmt.Sprint(SparePrefix, i): make([]byte, mib/2)}}))
+				fatal.If(t, s.Commit(Batch{Meta: map[string][]byte{fmt.Sprint(SparePrefix, i): make([]byte, mib/2)}}))
 			}
 			s.reclaim()
 			v.others = c.others
 			s.reclaim()
-			check(t, s.Room())
+			fatal.If(t, s.Room())
 			s.kill()
 			_, found, contents := openAll(t, s.disk)
 			if kept := contents.Meta[SparePrefix+"0"] != nil; kept != c.kept || len(found) != 1 || contents.Meta["head"] == nil {
@@ -322,10 +323,10 @@ func TestManifestThatDoesNotFit(t *testing.T) {
 }
 
 func TestEmptyValueDeletesItsName(t *testing.T) {
-	for _, stop := range []func(*subject){(*subject).kill, func(s *subject) { check(t, s.Close()) }} {
+	for _, stop := range []func(*subject){(*subject).kill, func(s *subject) { fatal.If(t, s.Close()) }} {
 		s := newSubject(t)
-		check(t, s.Commit(Batch{Meta: map[string][]byte{"a": {1}, "b": {2}}}))
-		check(t, s.Commit(Batch{Meta: map[string][]byte{"a": nil}}))
+		fatal.If(t, s.Commit(Batch{Meta: map[string][]byte{"a": {1}, "b": {2}}}))
+		fatal.If(t, s.Commit(Batch{Meta: map[string][]byte{"a": nil}}))
 		stop(s)
 		if _, _, contents := openAll(t, s.disk); fmt.Sprint(contents.Meta) != "map[b:[2]]" {
 			t.Errorf("the named values are %v", contents.Meta)

@@ -7,6 +7,7 @@ import (
 
 	_ "modernc.org/sqlite" // the driver
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -20,29 +21,29 @@ func (r *Rig) Query(query string, args ...any) (all []Row) {
 	if r.db == nil {
 		var err error
 		r.db, err = sql.Open("sqlite", filepath.Join(r.Config.Dir, "index.sqlite"))
-		r.must(err)
+		fatal.If(r.t, err)
 		r.db.SetMaxOpenConns(1)
 		_, err = r.db.Exec(`ATTACH ? AS registry`, filepath.Join(r.Config.Dir, "registrations.sqlite"))
-		r.must(err)
+		fatal.If(r.t, err)
 	}
 	rows, err := r.db.Query(query, args...)
-	r.must(err)
+	fatal.If(r.t, err)
 	defer rows.Close()
 	names, err := rows.Columns()
-	r.must(err)
+	fatal.If(r.t, err)
 	values, dest := make([]any, len(names)), make([]any, len(names))
 	for i := range values {
 		dest[i] = &values[i]
 	}
 	for rows.Next() {
-		r.must(rows.Scan(dest...))
+		fatal.If(r.t, rows.Scan(dest...))
 		row := Row{}
 		for i, name := range names {
 			row[name] = values[i]
 		}
 		all = append(all, row)
 	}
-	r.must(rows.Err())
+	fatal.If(r.t, rows.Err())
 	return all
 }
 
@@ -101,8 +102,8 @@ func (r *Rig) Inspect() (s Snapshot) {
 	}
 	state["deals"] = deals
 	text, err := json.Marshal(state)
-	r.must(err)
-	r.must(json.Unmarshal(text, &s))
+	fatal.If(r.t, err)
+	fatal.If(r.t, json.Unmarshal(text, &s))
 	for _, row := range r.Query(`SELECT locator FROM owed ORDER BY position`) {
 		s.Owed = append(s.Owed, row["locator"].(string))
 	}

@@ -17,15 +17,9 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/api"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/dacs/index"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
-
-// T is the part of testing.TB that rapid.T has too.
-type T interface {
-	Helper()
-	Fatalf(format string, args ...any)
-	Cleanup(func())
-}
 
 // AdminToken is the token of the rig's routes.
 const AdminToken = "rig-token"
@@ -42,7 +36,7 @@ type Rig struct {
 	// between passes.
 	Fault Fault
 
-	t       T
+	t       fatal.T
 	faultMu sync.Mutex
 	db      *sql.DB // of Query
 	clock   atomic.Int64
@@ -50,7 +44,7 @@ type Rig struct {
 
 // New opens an indexer in dir on an empty chain, at fake.Epoch. It has the
 // default settings, except that transactions are final at once.
-func New(t T, dir string, changes ...func(*index.Config)) *Rig {
+func New(t fatal.T, dir string, changes ...func(*index.Config)) *Rig {
 	t.Helper()
 	r := &Rig{t: t, Node: new(fake.Node), Config: index.Defaults()}
 	r.clock.Store(fake.Epoch)
@@ -69,28 +63,21 @@ func New(t T, dir string, changes ...func(*index.Config)) *Rig {
 	r.Restart()
 	t.Cleanup(func() {
 		if r.db != nil {
-			r.must(r.db.Close())
+			fatal.If(r.t, r.db.Close())
 		}
-		r.must(r.Indexer.Close())
+		fatal.If(r.t, r.Indexer.Close())
 	})
 	return r
-}
-
-func (r *Rig) must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatalf("%v", err)
-	}
 }
 
 // Restart closes the indexer and opens it again.
 func (r *Rig) Restart() {
 	r.t.Helper()
 	if r.Indexer != nil {
-		r.must(r.Indexer.Close())
+		fatal.If(r.t, r.Indexer.Close())
 	}
 	ix, err := index.Open(r.Config)
-	r.must(err)
+	fatal.If(r.t, err)
 	r.Indexer, r.Handler = ix, api.New(ix, api.Options{AdminToken: AdminToken, Log: slog.New(slog.DiscardHandler)})
 }
 
@@ -114,7 +101,7 @@ func CrashAt(n int) func(index.Event) error {
 func (r *Rig) Pass() index.Result {
 	r.t.Helper()
 	result, err := r.Indexer.Pass(context.Background())
-	r.must(err)
+	fatal.If(r.t, err)
 	return result
 }
 
@@ -122,14 +109,14 @@ func (r *Rig) Pass() index.Result {
 func (r *Rig) Merge(registration dacs.Object) {
 	r.t.Helper()
 	_, err := r.Indexer.Merge(context.Background(), registration)
-	r.must(err)
+	fatal.If(r.t, err)
 }
 
 // Catalog returns the catalog.
 func (r *Rig) Catalog() *index.Catalog {
 	r.t.Helper()
 	c, err := r.Indexer.Catalog(context.Background())
-	r.must(err)
+	fatal.If(r.t, err)
 	return c
 }
 
@@ -155,6 +142,6 @@ func (r *Rig) Do(method, target, body string, headers ...string) *httptest.Respo
 func (r *Rig) Get(target string) (status int, body dacs.Object) {
 	r.t.Helper()
 	w := r.Do(http.MethodGet, target, "")
-	r.must(json.Unmarshal(w.Body.Bytes(), &body))
+	fatal.If(r.t, json.Unmarshal(w.Body.Bytes(), &body))
 	return w.Code, body
 }

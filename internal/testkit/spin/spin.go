@@ -20,6 +20,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
@@ -50,9 +51,7 @@ func (m Model) Holds(t testing.TB) Result {
 	t.Helper()
 	dir := m.stage(t)
 	result, err := m.search(dir, "-O1")
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	if result.Violation != "" {
 		t.Fatalf("%s violates %s:\n%s", m, result.Violation, tail(m.counterexample(dir)))
 	}
@@ -90,9 +89,7 @@ func (m Model) stage(t testing.TB) string {
 	need.Programs(t, "spin", "gcc")
 	from, to := filepath.Dir(m.File), t.TempDir()
 	entries, err := os.ReadDir(from)
-	if err != nil {
-		t.Fatal(err)
-	}
+	fatal.If(t, err)
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) != ".pml" {
 			continue
@@ -101,9 +98,7 @@ func (m Model) stage(t testing.TB) string {
 		if err == nil {
 			err = os.WriteFile(filepath.Join(to, entry.Name()), text, 0o600)
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		fatal.If(t, err)
 	}
 	return to
 }

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/signeddir/signeddir/harness/internal/conform"
 	"github.com/signeddir/signeddir/harness/internal/conform/child"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -63,7 +63,7 @@ func (p *promises) add(how string, records ...wire.Record) {
 func (p *promises) kept(r *relay) {
 	t, held := r.t, map[wire.PublicKey]wire.Record{}
 	for _, record := range r.quietly().after("") {
-		if _, twice := held[record.Author]; twice || !conform.ModelRecord(record).Valid() {
+		if _, twice := held[record.Author]; twice || !convert.ModelRecord(record).Valid() {
 			t.fail("G-1 G-2", "the relay serves %s, which is forged or its author's second record", t.label(record))
 		}
 		held[record.Author] = record

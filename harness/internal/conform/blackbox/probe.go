@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -212,7 +213,7 @@ func (p *prober) firstPage(c client) {
 		if len(records) == 0 && p.first != nil {
 			c.t.expect(rule, "page", "at least one record", "none")
 		}
-		if i := slices.IndexFunc(records, func(r wire.Record) bool { return !conform.ModelRecord(r).Valid() }); i >= 0 {
+		if i := slices.IndexFunc(records, func(r wire.Record) bool { return !convert.ModelRecord(r).Valid() }); i >= 0 {
 			c.t.reject(&conform.Failure{Rules: []string{"G-1"}, Problem: "the relay serves a forged record", Actual: string(conform.JSONRecord(records[i]))})
 		}
 	}
@@ -260,7 +261,7 @@ func (p *prober) rivals(c client) {
 	now := p.signNow(c, 3)
 	timestamp := now.Timestamp + 2 // above the earlier test records
 	low, high := wire.Sign(p.key, timestamp, now.Payload), wire.Sign(p.key, timestamp, now.Payload[1:])
-	if bytes.Compare(conform.ModelRecord(low).Digest(), conform.ModelRecord(high).Digest()) > 0 {
+	if bytes.Compare(convert.ModelRecord(low).Digest(), convert.ModelRecord(high).Digest()) > 0 {
 		low, high = high, low
 	}
 	p.attempt(c, c.publish, c.t.named("the higher digest", high), wire.Stored, "PUB-14")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -37,17 +37,17 @@ func (t *trial) modelSays(d *model.Directory, r wire.Request) string {
 	var records []wire.Record
 	switch r.Type {
 	case wire.TypePublish:
-		a := d.Publish(t.base, "runner", conform.ModelRecord(r.Record))
+		a := d.Publish(t.base, "runner", convert.ModelRecord(r.Record))
 		return t.says(wire.Reply{Result: wire.Result{Status: wire.Status(a.Status), HeldTimestamp: a.HeldTimestamp}})
 	case wire.TypeGet:
 		held, _ := d.Get(t.base, r.Author[:])
 		for _, record := range held {
-			records = append(records, wireRecord(record))
+			records = append(records, convert.WireRecord(record))
 		}
 	default:
 		page, _ := d.List(t.base, 0, 0, 0)
 		for _, e := range page.Entries {
-			records = append(records, wireRecord(e.Record))
+			records = append(records, convert.WireRecord(e.Record))
 		}
 	}
 	return t.says(wire.Reply{Records: records})
@@ -114,13 +114,13 @@ func linearizable(t *trial) {
 		clients = append(clients, r.over(route).quietly().connected())
 	}
 	for round := range int64(rounds) {
-		start, floor := model.New(conform.ModelSettings(r.config.settings())), round*10
+		start, floor := model.New(convert.ModelSettings(r.config.settings())), round*10
 		author := func(i int) string { return fmt.Sprint(string(rune('a'+i)), round) }
 		var held []wire.Record
 		for i := range capacity {
 			held = append(held, t.record(author(i), floor))
 			clients[0].want("PUB-13", wire.Stored, held[i])
-			start.Publish(t.base, "runner", conform.ModelRecord(held[i]))
+			start.Publish(t.base, "runner", convert.ModelRecord(held[i]))
 		}
 		requests, shared := make([][]wire.Request, len(clients)), t.rivals(author(g.IntN(5)), floor+1)
 		for i := range requests {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
 )
@@ -49,16 +49,12 @@ type savedCursor struct {
 	position int64
 }
 
-func wireRecord(r model.Record) wire.Record {
-	return wire.Record{Author: wire.PublicKey(r.Author), Timestamp: r.Timestamp, Payload: r.Payload, Signature: [64]byte(r.Signature)}
-}
-
 // play returns what stopped the script, if anything, and how many steps it took.
 func (s script) play(t *trial) (_ *stop, taken int) {
 	p := &play{trial: t, cursors: map[string]savedCursor{}}
 	stopped := t.try(func() {
 		p.relay = t.start(s.config)
-		p.model = model.New(conform.ModelSettings(p.relay.config.settings()))
+		p.model = model.New(convert.ModelSettings(p.relay.config.settings()))
 		for _, step := range s.steps {
 			p.taken++
 			step.take(p, p.relay.over(step.route))
@@ -105,7 +101,7 @@ func (s script) shrink(t *trial, stopped *stop) *stop {
 func (p *play) listed(since, position, limit int64) (page model.Page, records []wire.Record) {
 	page, _ = p.model.List(p.base, since, position, limit)
 	for _, e := range page.Entries {
-		records = append(records, wireRecord(e.Record))
+		records = append(records, convert.WireRecord(e.Record))
 	}
 	return page, records
 }
@@ -117,7 +113,7 @@ func (p *play) agree(rules string) {
 }
 
 func (p *play) publish(c client, r wire.Record) {
-	want := p.model.Publish(p.base, "runner", conform.ModelRecord(r))
+	want := p.model.Publish(p.base, "runner", convert.ModelRecord(r))
 	before := clock()
 	got := c.want(want.Rule, wire.Status(want.Status), r)
 	if want.HeldTimestamp != 0 {
@@ -163,7 +159,7 @@ func get(author string) func(*play, client) {
 		held, _ := p.model.Get(p.base, key[:])
 		var want []wire.Record
 		for _, r := range held {
-			want = append(want, wireRecord(r))
+			want = append(want, convert.WireRecord(r))
 		}
 		p.expectRecords("GET-1", "records", want, c.get(key))
 	}
@@ -207,7 +203,7 @@ func restart(changes config) func(*play, client) {
 	return func(p *play, _ client) {
 		before := p.relay.config.settings()
 		p.relay.restart(changes)
-		p.model.Restart(p.base, conform.ModelSettings(p.relay.config.settings()))
+		p.model.Restart(p.base, convert.ModelSettings(p.relay.config.settings()))
 		after := p.relay.config.settings()
 		rules := "RUN-1"
 		if after.MaxTotalEntries != before.MaxTotalEntries || after.MaxEntriesPerAuthor != before.MaxEntriesPerAuthor || after.MaxEntryBytes < before.MaxEntryBytes {
@@ -228,7 +224,7 @@ func lieDisabled(p *play, _ client) {
 	was := config{"enabled": true, total: p.relay.config[total], ttl: p.relay.config[ttl]}
 	p.relay.restart(config{"enabled": false, total: 1, ttl: 1})
 	p.relay.restart(was)
-	p.model.Restart(p.base, conform.ModelSettings(p.relay.config.settings()))
+	p.model.Restart(p.base, convert.ModelSettings(p.relay.config.settings()))
 	p.agree("RUN-3")
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -102,7 +103,7 @@ func acceptedForms(t *trial) {
 			var record wire.Record
 			t.must(record.UnmarshalCBOR(s.Expect.Bytes))
 			status := r.fetch("POST", "/v1/records", s.Request.Bytes, "Content-Type", bodyTypes[s.Request.Kind]).reply(wire.TypeResult).Result.Status
-			if conform.ModelRecord(record).Valid() && !status.OK() && status != wire.Stale {
+			if convert.ModelRecord(record).Valid() && !status.OK() && status != wire.Stale {
 				t.expect(rules, "status", "stored, duplicate or stale", status)
 			}
 		})

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/signeddir/signeddir/harness/internal/conform"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -265,7 +266,9 @@ func (t *trial) rivals(author string, offset int64) []wire.Record {
 	for i := range 3 {
 		records = append(records, wire.Sign(conform.KeyOf(author), t.base+offset, []byte{0xff, byte(i)}))
 	}
-	slices.SortFunc(records, func(a, b wire.Record) int { return bytes.Compare(conform.ModelRecord(a).Digest(), conform.ModelRecord(b).Digest()) })
+	slices.SortFunc(records, func(a, b wire.Record) int {
+		return bytes.Compare(convert.ModelRecord(a).Digest(), convert.ModelRecord(b).Digest())
+	})
 	for i, rank := range []string{"low", "middle", "high"} {
 		t.named(fmt.Sprintf("%s@%+d/%s digest", author, offset, rank), records[i])
 	}

@@ -18,16 +18,10 @@ import (
 	"github.com/signeddir/signeddir/impl/relay"
 	"github.com/signeddir/signeddir/internal/testkit/browser"
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 	"github.com/signeddir/signeddir/wire"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // A stage serves real relays for the scripts in testdata, each under the prefix
 // /NAME, as a proxy would. testdata/stage.mjs has the calls that direct it.
@@ -95,11 +89,11 @@ func (s *stage) direct(name, verb string, req *http.Request) {
 		settings := wire.DefaultSettings()
 		settings.Enabled, settings.PublishRatePerMinute = true, 1000
 		_ = json.NewDecoder(req.Body).Decode(&settings)
-		a = &actor{d: must(impl.Open(s.t.TempDir(), settings, impl.WithLogger(quiet)))}
+		a = &actor{d: fatal.Must(impl.Open(s.t.TempDir(), settings, impl.WithLogger(quiet)))}
 		s.relays[name] = a
 		fallthrough
 	case "up":
-		a.front = must(relay.New(a.d, relay.Options{Logger: quiet}))
+		a.front = fatal.Must(relay.New(a.d, relay.Options{Logger: quiet}))
 	case "down":
 		a.stop()
 	case "add":
@@ -110,7 +104,7 @@ func (s *stage) direct(name, verb string, req *http.Request) {
 		}
 	}
 	if len(records) > 0 {
-		must(a.d.Replicate(req.Context(), records...))
+		fatal.Must(a.d.Replicate(req.Context(), records...))
 	}
 }
 
@@ -129,7 +123,7 @@ func run(t *testing.T, dir string, env []string, program string, args ...string)
 func TestClientInNode(t *testing.T) {
 	need.Programs(t, "node")
 	const script = "testdata/client.test.mjs"
-	must(os.ReadFile(script)) // so that Go's cache of results watches it
+	fatal.Must(os.ReadFile(script)) // so that Go's cache of results watches it
 	t.Log(run(t, ".", []string{"STAGE=" + newStage(t)}, "node", "--test-reporter=spec", script))
 }
 
@@ -144,30 +138,30 @@ func TestNpmInstallsTheClientFromGit(t *testing.T) {
 	repository, user := t.TempDir(), t.TempDir()
 	for _, name := range []string{"package.json", "go.mod", "impl/relay/internal/web/package.json", "impl/relay/internal/web/client.js", "impl/relay/internal/web/client.d.ts"} {
 		to := filepath.Join(repository, name)
-		must(0, os.MkdirAll(filepath.Dir(to), 0o700))
-		must(0, os.WriteFile(to, must(os.ReadFile(filepath.Join(need.Root(t), name))), 0o600))
+		fatal.Must(0, os.MkdirAll(filepath.Dir(to), 0o700))
+		fatal.Must(0, os.WriteFile(to, fatal.Must(os.ReadFile(filepath.Join(need.Root(t), name))), 0o600))
 	}
 	run(t, repository, nil, "git", "init", "-q")
 	run(t, repository, nil, "git", "add", ".")
 	run(t, repository, nil, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "commit", "-qm", "test")
 
-	must(0, os.WriteFile(filepath.Join(user, "package.json"), []byte("{}"), 0o600))
+	fatal.Must(0, os.WriteFile(filepath.Join(user, "package.json"), []byte("{}"), 0o600))
 	run(t, user, []string{"npm_config_cache=" + t.TempDir()}, "npm", "install", "--offline", "--no-audit", "git+file://"+filepath.ToSlash(repository))
 	const program = `import { generateSecret, importKey, sign, verify } from 'signeddir';
 		console.log(await verify(await sign(await importKey(generateSecret()), 'apples')))`
 	if out := run(t, user, nil, "node", "--no-warnings", "--input-type=module", "-e", program); out != "true\n" {
 		t.Errorf("the program printed %q", out)
 	}
-	must(os.Stat(filepath.Join(user, "node_modules/signeddir/impl/relay/internal/web/client.d.ts")))
+	fatal.Must(os.Stat(filepath.Join(user, "node_modules/signeddir/impl/relay/internal/web/client.d.ts")))
 }
 
 func TestFilesAreServedSafely(t *testing.T) {
 	base := newStage(t) + "/relay"
-	must(http.Post(base+"/stage/start", "", nil)).Body.Close()
+	fatal.Must(http.Post(base+"/stage/start", "", nil)).Body.Close()
 	get := func(path, tag string) *http.Response {
-		request := must(http.NewRequest("GET", base+path, nil))
+		request := fatal.Must(http.NewRequest("GET", base+path, nil))
 		request.Header.Set("If-None-Match", tag)
-		response := must(http.DefaultClient.Do(request))
+		response := fatal.Must(http.DefaultClient.Do(request))
 		response.Body.Close()
 		return response
 	}
