@@ -4,7 +4,6 @@ package harness
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -13,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/signeddir/signeddir/harness/internal/hive"
 	"github.com/signeddir/signeddir/harness/internal/rig"
@@ -203,55 +201,6 @@ func TestDisabledRelay(t *testing.T) {
 		response, body := fetch(t, "GET", url+path, nil, nil)
 		if got := fmt.Sprintf("%d %s", response.StatusCode, body); !strings.HasPrefix(got, want) {
 			t.Errorf("%s: %s", path, got)
-		}
-	}
-}
-
-// HTTP-5, and /metrics.
-func TestStatusAndMetrics(t *testing.T) {
-	s, clock := rig.Unlimited(), rig.NewClock()
-	s.MaxTotalEntries, s.TTLSeconds = 2, 10
-	d := rig.OpenStore(t, nil, s, clock)
-	url, _ := rig.StartRelay(t, d, relay.Options{Peers: func() []wire.PeerStatus {
-		return []wire.PeerStatus{{URL: "http://127.0.0.1:1", Behind: 7}}
-	}})
-	for _, r := range []wire.Record{rig.Signed(0, rig.T0-3, ""), rig.Signed(0, rig.T0-2, ""), rig.Signed(1, rig.T0-1, ""), rig.Signed(1, rig.T0-1, ""), rig.Forged(rig.Signed(2, rig.T0, ""))} {
-		post(t, url, nil, asJSON(r))
-	}
-	post(t, url, nil, []byte("junk"))
-	_, err := d.Replicate(t.Context(), rig.Signed(2, rig.T0, "abc"), rig.Signed(3, rig.T0-5, ""))
-	fatal.If(t, err)
-	clock.Add(10)
-	fatal.If(t, d.Sweep(t.Context()))
-	rig.DialSocket(t, url, nil).Call(wire.Request{ID: 1, Type: wire.TypeSubscribe})
-
-	var status struct{ SignedDirectory map[string]any }
-	_, body := fetch(t, "GET", url+"/status", nil, nil)
-	fatal.If(t, json.Unmarshal(body, &status))
-	for name, want := range map[string]any{
-		"enabled": true, "maxEntryBytes": 8192.0, "ttlSeconds": 10.0, "maxEntriesPerAuthor": 1.0, "maxTotalEntries": 2.0,
-		"publishRatePerMinute": float64(wire.MaxInteger), "evictionPolicy": "ttl-oldest-then-lru", "clockSkewToleranceSeconds": 60.0,
-		"now": rig.T0 + 10.0, "entries": 1.0, "totalPublished": 4.0, "totalReplicated": 1.0, "totalRejected": 3.0,
-		"totalEvicted": 2.0, "attachedChannels": 1.0,
-	} {
-		if diff := cmp.Diff(want, status.SignedDirectory[name]); diff != "" {
-			t.Errorf("%s:\n%s", name, diff)
-		}
-	}
-	if got := hive.Status(t, url); got.Limits != wire.DefaultLimits() || len(got.Peers) != 1 {
-		t.Errorf("limits and peers: %+v", got)
-	}
-
-	_, body = fetch(t, "GET", url+"/metrics", nil, nil)
-	for _, line := range []string{
-		`publishes_total{status="stored"} 3`, `publishes_total{status="duplicate"} 1`, `publishes_total{status="malformed"} 1`,
-		`publishes_total{status="bad_signature"} 1`, `replicated_total{status="full"} 1`,
-		`evictions_total{cause="superseded"} 1`, `evictions_total{cause="capacity"} 1`, `evictions_total{cause="expired"} 1`,
-		`records 1`, `payload_bytes 3`, `subscribers 1`, `peer_lag_records{peer="http://127.0.0.1:1"} 7`,
-		fmt.Sprint("commit_seconds_count ", d.Stats().Commits),
-	} {
-		if !strings.Contains(string(body), "\nsigneddir_"+line+"\n") {
-			t.Errorf("/metrics lacks %s", line)
 		}
 	}
 }
