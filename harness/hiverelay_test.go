@@ -121,11 +121,18 @@ func TestHiveRelayPipeline(t *testing.T) {
 		hive.Same(t, "HR-12: each of the others' records once, and none of its own", want, got)
 	}
 
-	s, older, newer := sockets[0], rig.Signed(0, rig.T0+1, ""), rig.Signed(0, rig.T0+2, "")
-	s.Write(hiveBatch(hive.Publish(older), hive.List(rig.T0+1), hive.Publish(newer), hive.List(rig.T0+1)))
-	for _, r := range []wire.Record{older, newer} {
-		s.Reply()
-		hive.Same(t, "HR-11: a list sees what precedes it, and no more", hive.Listed(r), s.Reply())
+	// The lists grow from a few bytes to many times what a batch of replies holds.
+	var requests []hiverelay.Message
+	records = rig.SignedMany(12, func(i int) wire.Record { return rig.Signed(i, rig.T0+1, strings.Repeat("x", 700*i)) })
+	for _, r := range records {
+		requests = append(requests, hive.Publish(r), hive.List(rig.T0+1))
+	}
+	for batch := range slices.Chunk(requests, 8) {
+		sockets[0].Write(hiveBatch(batch...))
+	}
+	for i := range records {
+		hive.Same(t, "HR-11: the order of replies", hiverelay.TypeStatus, sockets[0].Reply().Type)
+		hive.Same(t, "HR-11: a list sees what precedes it, and no more", hive.Listed(records[:i+1]...), sockets[0].Reply())
 	}
 	hiveAwaitMetrics(t, url, "requests 0", "buffer_bytes 0")
 }

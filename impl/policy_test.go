@@ -130,6 +130,36 @@ func TestPOL10ChangesLargerThanABatch(t *testing.T) {
 	}
 }
 
+// RUN-3, TIME-2. Half of the records go, whichever the cause.
+func TestRemovalsLargerThanABatch(t *testing.T) {
+	const n = 2*store.MaxDeletes + 1
+	for cause, remove := range map[string]func(*policyRig){
+		"maxTotalEntries":     func(r *policyRig) { r.settings.MaxTotalEntries = n; r.open(WithAllowDeletion()) },
+		"maxEntriesPerAuthor": func(r *policyRig) { r.settings.MaxEntriesPerAuthor = 1; r.open(WithAllowDeletion()) },
+		"ttlSeconds":          func(r *policyRig) { r.settings.TTLSeconds = 1; r.open(WithAllowDeletion()) },
+		"expiry":              func(r *policyRig) { r.now.Add(r.settings.TTLSeconds); r.must(r.Sweep(r.t.Context())) },
+	} {
+		t.Run(cause, func(t *testing.T) {
+			r := newPolicyRig(t, 2*n)
+			r.settings.MaxEntriesPerAuthor = 2
+			r.open()
+			var newer []wire.Record
+			for _, author := range r.fill(n) {
+				newer = append(newer, wire.Record{Author: author, Timestamp: r.now.Load() + 9})
+			}
+			r.now.Add(9)
+			_, err := r.Replicate(t.Context(), newer...)
+			r.must(err)
+			remove(r)
+			oldest, err := r.Oldest(t.Context(), 0, 1, 1)
+			r.must(err)
+			if records, _ := r.onDisk(); records != n || r.Stats().Records != n || oldest[0].Timestamp != newer[0].Timestamp {
+				t.Errorf("%d are on disk and %d are held, the oldest from %d", records, r.Stats().Records, oldest[0].Timestamp)
+			}
+		})
+	}
+}
+
 func TestPOL3TakedownOnAFailingDisk(t *testing.T) {
 	r := newPolicyRig(t, 10)
 	r.open()

@@ -23,6 +23,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/signeddir/signeddir/internal/testkit/fakerelay"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/wire"
 )
 
@@ -127,8 +128,9 @@ func cmdEnd(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func appendTo(ts *testscript.TestScript, file, text string) {
-	before, _ := os.ReadFile(ts.MkAbs(file))
-	ts.Check(os.WriteFile(ts.MkAbs(file), append(before, text...), 0o600))
+	f := fatal.Must(os.OpenFile(ts.MkAbs(file), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600))
+	fatal.Must(f.WriteString(text))
+	ts.Check(f.Close())
 }
 
 // record FILE AUTHOR OFFSET PAYLOAD [forged] appends a record that was signed
@@ -155,11 +157,11 @@ func cmdFill(ts *testscript.TestScript, _ bool, args []string) {
 	appendTo(ts, args[0], strings.Repeat(text, n))
 }
 
-// bulky FILE appends 50 long records, each by an author of its own.
+// bulky FILE N SIZE appends N records of about that size, each by an author of its own.
 func cmdBulky(ts *testscript.TestScript, _ bool, args []string) {
-	for i := range 50 {
+	for i := range fatal.Must(strconv.Atoi(args[1])) {
 		name := fmt.Sprint("bulky ", i)
-		cmdRecord(ts, false, []string{args[0], name, "-1h", name + strings.Repeat(".", 8000)})
+		cmdRecord(ts, false, []string{args[0], name, "-1h", name + strings.Repeat(".", fatal.Must(strconv.Atoi(args[2])))})
 	}
 }
 
