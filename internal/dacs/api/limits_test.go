@@ -41,6 +41,30 @@ func TestParametersAtTheirLimits(t *testing.T) {
 	equal(t, "the default limit", status["indexer"].(object)["deadLetterDiagnostics"].(object)["query"], any(object{"limit": 20.0, "locator": nil}))
 }
 
+// Each list says exactly whether there is more, at every limit up to its length and beyond.
+func TestListsAtEveryLimit(t *testing.T) {
+	const n = 3
+	r := dacsrig.New(t, t.TempDir())
+	for i := range n {
+		name := fmt.Sprint(i)
+		r.Node.AnchorListing(seller, seller.Listing(name))
+		r.Node.AnchorListing(fake.NewAgent(name), seller.Listing("claimed"+name))
+		r.Node.Mention(fake.Locator(name))
+		r.Node.Fail(r.Node.Anchor(seller.Owner, name, nil), 503)
+	}
+	r.Pass()
+	for limit := 1; limit <= n+1; limit++ {
+		_, status := r.Get(fmt.Sprint("/api/dacs/status?deadLetterLimit=", limit))
+		for _, name := range []string{"deadLetter", "retry", "listingRejection"} {
+			d := status["indexer"].(object)[name+"Diagnostics"].(object)
+			equal(t, fmt.Sprint(name, " at ", limit), []any{d["total"], d["returned"], len(d["items"].([]any)), d["hasMore"]},
+				[]any{float64(n), float64(min(limit, n)), min(limit, n), limit < n})
+		}
+		_, page := r.Get(fmt.Sprint("/api/dacs/listings?limit=", limit))
+		equal(t, fmt.Sprint("listings at ", limit), []any{page["total"], len(page["listings"].([]any)), page["cursor"] != nil}, []any{float64(n), min(limit, n), limit < n})
+	}
+}
+
 // DX-SHOW-2
 func TestAPageEndsWithTheSummaryThatPassesOneMiB(t *testing.T) {
 	r := dacsrig.New(t, t.TempDir())

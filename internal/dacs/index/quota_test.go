@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -34,6 +35,21 @@ func TestQuietPassAuditsInRotation(t *testing.T) {
 		equal(t, "requests", requests(r), int64(11))
 		ids := slices.DeleteFunc(slices.Collect(maps.Keys(statuses(r))), func(id string) bool { return id[0] != 'c' })
 		equal(t, "changes noticed", len(ids), want)
+	}
+}
+
+func TestAuditsFollowTheInterval(t *testing.T) {
+	r := newRig(t, func(c *config) { c.Audits = 30 })
+	for i := range 35 {
+		r.Node.AnchorListing(seller, seller.Listing(fmt.Sprint(i)))
+	}
+	r.Pass()
+	for interval, want := range map[time.Duration]int64{
+		time.Second: 8, 4 * time.Minute: 8, 5 * time.Minute: 10, 15*time.Minute - 1: 29, 15 * time.Minute: 30, time.Hour: 30, math.MaxInt64: 30,
+	} {
+		r.Config.Interval = interval
+		r.Restart()
+		equal(t, fmt.Sprint("reads at an interval of ", interval), r.Pass().Work.Reads, want)
 	}
 }
 
