@@ -47,7 +47,7 @@ func init() {
 		{"victim-most-recently-used", "EVI-1", "impl/index.go", "a.used < b.used", "a.used > b.used", vectors},
 		{"get-is-no-use", "EVI-2", "impl/read.go", "d.index.use(e)", "", vectors},
 		{"list-is-a-use", "EVI-2", "impl/read.go", "case room.take(e):", "case room.take(e): d.index.use(e)", vectors},
-		{"duplicate-is-a-use", "EVI-2", "impl/rules.go", "case order == 0:", "case order == 0: x.use(held)", vectors},
+		{"duplicate-is-a-use", "EVI-2", "impl/rules.go", "case order == 0:", "case order == 0: x.base.use(held)", vectors},
 		{"hidden-blocks-its-author", "EVI-3", "impl/rules.go", "return stored, newest, superseded", "return stored, oldest, superseded", vectors},
 		{"hidden-keeps-its-place", "EVI-3", "impl/rules.go", "return stored, newest, capacity", "return stored, victim, capacity", vectors},
 
@@ -66,7 +66,7 @@ func init() {
 		{"cursor-is-inclusive", "LIST-1", "impl/authors.go", "Ascend(after+1,", "Ascend(after,", vectors},
 		{"default-limit-501", "LIST-2", "impl/read.go", "cmp.Or(q.Limit, defaultLimit)", "cmp.Or(q.Limit, defaultLimit+1)", vectors},
 		{"highest-limit-1001", "LIST-2", "impl/read.go", "defaultLimit), maxLimit)", "defaultLimit), maxLimit+1)", vectors},
-		{"full-page-has-more", "LIST-3", "impl/read.go", "More: s.more", "More: s.more || int64(len(records)) == room.records", vectors},
+		{"full-page-has-more", "LIST-3", "impl/read.go", "More: s.more", "More: s.more || int64(len(records)) == min(cmp.Or(q.Limit, defaultLimit), maxLimit)", vectors},
 		{"cursor-passes-hidden", "LIST-3", "impl/read.go", "hidden.Position - 1", "hidden.Position", vectors},
 		{"get-oldest-first", "GET-1", "impl/read.go", "slices.Reverse(entries)", "", vectors},
 		{"subscribes-from-start", "SUB-1", "impl/subscribe.go", "d: d, position: d.feed.head", "d: d", vectors},

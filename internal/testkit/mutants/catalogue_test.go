@@ -1,19 +1,25 @@
 package main
 
 import (
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/internal/testkit/need"
 )
 
 // TestCatalogue keeps the catalogue from rotting. It runs no mutant.
 func TestCatalogue(t *testing.T) {
 	root, seen := need.Root(t), map[string]bool{}
-	spec := need.Specification(t)
+	spec, all := need.Specification(t), newWeave()
 	for _, m := range catalogue {
-		if _, _, err := m.locate(root); err != nil {
+		source, offset, err := m.locate(root)
+		if err == nil {
+			_, err = all.add(m, source, offset)
+		}
+		if err != nil {
 			t.Error(err)
 		}
 		if seen[m.name] || m.name == "" || m.test == "" || m.old == m.new {
@@ -26,6 +32,11 @@ func TestCatalogue(t *testing.T) {
 		if _, err := regexp.Compile(m.says); err != nil {
 			t.Errorf("%s: %v", m.name, err)
 		}
+	}
+	build := exec.Command("go", "build", "-overlay", fatal.Must(writeOverlay(t.TempDir(), root, all.files())), "./...")
+	build.Dir = root
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Errorf("the mutants that share a build do not compile: %v\n%s", err, out)
 	}
 }
 

@@ -120,24 +120,31 @@ func (r *runner) run(ctx context.Context, mutants []mutant) (err error) {
 	return nil
 }
 
-func (r *runner) build(ctx context.Context, p *program) (binary string, err error) {
-	dir, err := os.MkdirTemp(r.scratch, "build")
-	if err != nil {
-		return "", err
-	}
+// writeOverlay puts the files in dir, and returns the value for go's flag -overlay.
+func writeOverlay(dir, root string, files map[string]string) (string, error) {
 	replace := map[string]string{}
-	for file, text := range p.files() {
+	for file, text := range files {
 		path := filepath.Join(dir, strings.ReplaceAll(file, "/", "-"))
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			return "", err
 		}
-		replace[filepath.Join(r.root, file)] = path
+		replace[filepath.Join(root, file)] = path
 	}
-	binary, overlay := filepath.Join(dir, "test.exe"), filepath.Join(dir, "overlay.json")
+	overlay := filepath.Join(dir, "overlay.json")
 	data, _ := json.Marshal(map[string]any{"Replace": replace}) // Maps of strings always encode.
-	if err := os.WriteFile(overlay, data, 0o600); err != nil {
+	return overlay, os.WriteFile(overlay, data, 0o600)
+}
+
+func (r *runner) build(ctx context.Context, p *program) (string, error) {
+	dir, err := os.MkdirTemp(r.scratch, "build")
+	if err != nil {
 		return "", err
 	}
+	overlay, err := writeOverlay(dir, r.root, p.files())
+	if err != nil {
+		return "", err
+	}
+	binary := filepath.Join(dir, "test.exe")
 	cmd := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-gcflags=-e", fmt.Sprint("-race=", p.race),
 		"-overlay", overlay, "-o", binary, "./"+p.pkg)
 	cmd.Dir = r.root
