@@ -29,7 +29,7 @@ func receiveInto(s rig.RawSocket, buf []byte) []byte {
 func BenchmarkList(b *testing.B) {
 	const n, size, rounds = 10_000, 8192, 10
 	d := atCap(b, n, size)
-	url, _ := rig.StartRelay(b, d, relay.Options{Limits: wire.Limits{MaxCorePercentPerSource: 10_000}}) // It lists without pause.
+	url, _ := rig.StartRelay(b, d, relay.Options{})
 	socket := rig.DialSocket(b, url, nil)
 	buf := make([]byte, 2*mib)
 	for name, list := range map[string]func(cursor string) (wire.Page, error){

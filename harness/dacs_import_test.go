@@ -78,6 +78,7 @@ func TestDACSImportIsIdempotent(t *testing.T) {
 			}
 			world.Equal(t, "DX-G-6: the index after an interrupted replay", rough.Dump(), smooth.Dump())
 		}
+		world.Equal(t, "DX-IMP-3: the cursor once the replay is done", smooth.Inspect().Cursor, source.Inspect().Cursor)
 		for examining := true; examining; {
 			examining = rough.Pass().Work.Markers > 0
 		}

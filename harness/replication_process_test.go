@@ -153,7 +153,7 @@ func BenchmarkCatchUp(b *testing.B) {
 			var limits float64
 			var took time.Duration
 			for range turns {
-				url, _ := rig.StartRelay(b, full, relay.Options{}) // One relay would pace a source that reads it all again.
+				url, _ := rig.StartRelay(b, full, relay.Options{Limits: wire.DefaultLimits()}) // One relay would pace a source that reads it all again.
 				empty := rig.OpenFolder(b, b.TempDir(), rig.Enabled(), clock)
 				limits += signatureLimit(b)
 				began := time.Now()

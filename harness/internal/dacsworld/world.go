@@ -218,7 +218,7 @@ func (w *World) PassUntil(interrupt func(index.Event) error) {
 	w.observe(&got)
 	if !want.Paged {
 		w.met.Note(true, "chain not joined")
-		Equal(w.t, "DX-SCAN-7: the reads, cursor and catalog after a pass that did not join the chain",
+		Equal(w.t, "DX-SCAN-6, DX-SCAN-7: the reads, cursor and catalog after a pass that did not join the chain",
 			[]any{len(got.Reads), got.Cursor, got.Catalog}, []any{0, w.Last.Cursor, w.Last.Catalog})
 		return
 	}

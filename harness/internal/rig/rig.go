@@ -124,6 +124,9 @@ func StartRelay(t fatal.T, d *impl.Directory, o relay.Options) (url string, stop
 	if o.Logger == nil {
 		o.Logger = Quiet
 	}
+	if o.Limits.MaxCorePercentPerSource == 0 { // Pacing goes by real time, so a busy machine would refuse a test's reads.
+		o.Limits.MaxCorePercentPerSource = 1_000_000
+	}
 	r, err := relay.New(d, o)
 	fatal.If(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

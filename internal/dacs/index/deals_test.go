@@ -213,3 +213,15 @@ func TestOddJobIDsStayText(t *testing.T) {
 		equal(t, d.JobID, []any{d.RefsVerified, len(body["bindings"].([]any)), dealOwners(r, d.JobID, "")["buyerBundleRef"]}, []any{true, 2, d.BuyerBundleRef})
 	}
 }
+
+// DX-DEAL-5. Both copies resolve in the record of the listing that they cite, but
+// its owner is no party.
+func TestAListingsOwnerCannotClaimOthersDeals(t *testing.T) {
+	r, theirs := newRig(t), stranger.Listing("theirs")
+	r.Node.AnchorListing(stranger, theirs)
+	refs := r.Node.AnchorDealUnder(job, theirs, nil)
+	r.Merge(signed(r, stranger, set("deals", []any{job.Declared(refs.BuyerCopy, refs.SellerCopy)})))
+	r.Pass()
+	d := r.Seller(stranger).Deals[0]
+	equal(t, "signed, verified and counted", []bool{d.SignatureVerified, d.RefsVerified, d.ReputationEligible}, []bool{true, false, false})
+}

@@ -74,7 +74,7 @@ func init() {
 		{"dacs-anyones-seller-copy", "DX-DEAL-3", index + "deals.go", "role = 'seller' AND owner = ?", "role = 'seller' AND ? IS NOT NULL", deals("DX-DEAL-3")},
 		{"dacs-first-duplicate-wins", "DX-DUP-1", index + "classify.go", "name = ? LIMIT 2", "name = ? LIMIT 1", deals("DX-(DUP|DEAL)-1")},
 		{"dacs-unsigned-declares-deals", "DX-REG-1", index + "registered.go", "case !g.signed:", "case false:", deals("DX-REG-1")},
-		{"dacs-verified-in-any-record", "DX-DEAL-5", index + "verify.go", `c.Parties["seller"] == d.Record`, `c.Parties["seller"] == d.Owners.Seller`, deals("DX-DEAL-5")},
+		{"dacs-verified-in-any-record", "DX-DEAL-5", index + "verify.go", `c.Parties["seller"] == d.Record`, `c.Parties["seller"] == d.Owners.Seller`, catcher{test: "TestAListingsOwnerCannotClaimOthersDeals", pkg: "internal/dacs/index"}},
 		{"dacs-outage-unverifies", "DX-DEAL-6", index + "verify.go", "d = p.lastVerified(d)", "", catcher{test: "TestEntriesOutlastAnOutageAfterAnUpgrade", pkg: "internal/dacs/index"}},
 		{"dacs-overflow-ignored", "DX-BIND-4", index + "sides.go", "if b.overflow {", "if false {", deals("DX-BIND-4")},
 		{"dacs-lookup-trusts-any-declaration", "DX-LOOK-2", index + "owners.go", "return d.RefsVerified ||", "return true ||", deals("DX-LOOK-2")},

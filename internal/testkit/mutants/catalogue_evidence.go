@@ -14,7 +14,7 @@ func init() {
 		{"dacs-evidence-by-anyone", "DX-EV-3", wire + "graph.go", `w.bundle.roleOf(a.Signer) != "", "its signer`, `true, "its signer`, graph("DX-EV-3")},
 		{"dacs-evidence-of-any-job", "DX-EV-3", wire + "graph.go", `o["jobId"] == w.bundle.JobID`, "true", dacsMachine("evidence", "DX-(EV-2|DEAL-2)")},
 		{"dacs-evidence-counted-twice", "DX-EV-4", wire + "graph.go", "a.Hash == ref.Hash && a.Kind != KindRating", "false && a.Kind != KindRating", graph("DX-EV-4")},
-		{"dacs-evidence-not-followed", "DX-EV-5", wire + "graph.go", "w.lists, w.nested, ", "w.lists, ", graph("DX-EV-5")},
+		{"dacs-evidence-followed-one-level", "DX-EV-5", wire + "graph.go", "for i := 0; i < len(w.Artifacts); i++ {", "for i := range w.Artifacts {", graph("DX-EV-5")},
 		{"dacs-evidence-64-artifacts", "DX-EV-7", wire + "graph.go", "len(w.Artifacts) == maxGraph", "len(w.Artifacts) > maxGraph", graph("DX-EV-7")},
 		{"dacs-evidence-payout-twice", "DX-EV-8", wire + "graph.go", "len(rails) != len(a.payouts) || ", "", graph("DX-EV-8")},
 		{"dacs-evidence-hash-spelled-anew", "DX-EV-9", wire + "evidence.go", `strings.TrimPrefix(strings.ToLower(tx), "0x")`, "tx + \"\"", graph("DX-EV-9")},

@@ -15,7 +15,7 @@ func init() {
 		{"dacs-tried-mentions-stay-first", "DX-NODE-3", index + "scan.go", "append(s.unread, o.errand)", "append([]errand{o.errand}, s.unread...)", in(index, "TestProgramsThatAlwaysFailHoldNothingUp")},
 		{"dacs-denial-believed-at-once", "DX-NODE-4", index + "scan.go", "!s.t.doubt(e.locator)", "true", catcher{test: "TestDACSNodeIsBelievedTheSecondTime", says: "DX-NODE-4"}},
 		{"dacs-deleted-name-stays", "DX-DUP-1", index + "scan.go", "s.t.forget(e.locator)", "", in(index, "TestProgramIsDeletedAndMadeAgain")},
-		{"dacs-dead-letters-given-up", "DX-G-9", index + "retry.go", "left := s.cfg.RetryReads - len(transient) - len(rejected)", "left := 0", heals},
+		{"dacs-dead-letters-given-up", "DX-RETRY-6", index + "retry.go", "left := s.cfg.RetryReads - len(transient) - len(rejected)", "left := 0", catcher{test: heals.test, says: "DX-RETRY-6"}},
 		{"dacs-new-dead-letter-waits", "DX-RETRY-6", index + "retry.go", "left/2)", "0)", in(index, "TestLaggingMarkerPassesOldDeadLetters")},
 
 		// Pages and chains.

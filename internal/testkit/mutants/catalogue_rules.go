@@ -80,7 +80,7 @@ func init() {
 			"d.view = d.newView(); d.feed.entries.Reverse(func(_ uint64, e *entry) bool { d.index.use(e); return true })",
 			vectors,
 		},
-		{"restart-keeps-one-too-many", "RUN-3", "impl/trim.go", "> d.rules.MaxTotalEntries", "> d.rules.MaxTotalEntries+1", vectors},
+		{"restart-keeps-one-too-many", "RUN-3", "impl/trim.go", "> d.rules.MaxTotalEntries", "> d.rules.MaxTotalEntries+1", catcher{test: "TestStartThatWouldDelete", pkg: "impl"}},
 		{"restart-keeps-hidden", "RUN-3", "impl/rules.go", "return newest\n", "return oldest\n", vectors},
 		{"disabled-restart-evicts", "RUN-3", "impl/start.go", "if !d.rules.Enabled {", "if false {", vectors},
 

@@ -23,7 +23,7 @@ func init() {
 		// Tears and damage.
 		{"blank-sector-is-no-tear", "G-5", store + "journal.go", "c.start) > c.blanks", "c.start) > c.blanks+9", own("TestTornCommit")},
 		{"zeros-are-a-tear", "LIM-4", store + "journal.go", "c.start) > c.blanks", "c.start) > 0", own("TestDamageToALastCommitOfZeros")},
-		{"journal-is-the-only-account", "LIM-4", store + "reclaim.go", "case ahead &&", "case ahead && false &&", own("TestOpenJournalLost")},
+		{"journal-is-the-only-account", "LIM-4", store + "reclaim.go", "case ahead &&", "case ahead && false &&", own("TestManifestFollowsTheJournal")},
 		{"damaged-format-stops-the-start", "LIM-4", store + "open.go", "if oneByteOff(string(text), formatText) {", "if false {", own("TestFormatDamaged")},
 		{"second-manifest-unused", "LIM-4", store + "manifest.go", "[][]byte{data, second}", "[][]byte{data}", own("TestEveryByteDamaged")},
 		{"missing-file-unreported", "LIM-4", store + "load.go", `if damage != "" || missing > 0 {`, `if len(g.slots) > 0 && damage != "" {`, own("TestFilesLostOrCut")},

@@ -120,6 +120,8 @@ func (r *runner) run(ctx context.Context, mutants []mutant) (err error) {
 	return nil
 }
 
+const overlayFile = "overlay.json"
+
 // writeOverlay puts the files in dir, and returns the value for go's flag -overlay.
 func writeOverlay(dir, root string, files map[string]string) (string, error) {
 	replace := map[string]string{}
@@ -130,7 +132,7 @@ func writeOverlay(dir, root string, files map[string]string) (string, error) {
 		}
 		replace[filepath.Join(root, file)] = path
 	}
-	overlay := filepath.Join(dir, "overlay.json")
+	overlay := filepath.Join(dir, overlayFile)
 	data, _ := json.Marshal(map[string]any{"Replace": replace}) // Maps of strings always encode.
 	return overlay, os.WriteFile(overlay, data, 0o600)
 }
@@ -163,7 +165,8 @@ func (r *runner) test(ctx context.Context, binary string, m mutant, flags ...str
 	cmd.Dir, cmd.WaitDelay = filepath.Join(r.root, m.pkg), 10*time.Second
 	// What a failing test saves for its reader must not outlive the run.
 	cmd.Env = append(os.Environ(), switchVariable+"="+m.name, "SIGNEDDIR_LONG=", "TMPDIR="+r.scratch,
-		"RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s", "GORACE=halt_on_error=1")
+		"RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s", "GORACE=halt_on_error=1",
+		"GOFLAGS=-overlay="+filepath.Join(filepath.Dir(binary), overlayFile)) // for the commands that the test builds
 	out := &transcript{grown: func(text string) {
 		// The later cases add nothing, and with some bugs they take minutes.
 		if m.test == vectors.test && !r.verbose && slices.Contains(namedRules(text), m.rule) {
