@@ -82,7 +82,11 @@ func TestHiveRelayFleet(t *testing.T) {
 	hive.Same(t, "HR-21", want, status.Peers[1])
 	hive.Same(t, "totalReplicated", int64(11), status.TotalReplicated)
 	hiveAwaitMetrics(t, base, fmt.Sprintf("peer_connected{peer=%q} 1", want.URL))
+	second := hivePeer(t, base)
 	peer.Close()
+	hiveAwaitMetrics(t, base, "connections 3") // The client's, the second, and the one that asks.
+	hive.Same(t, "HR-21: with one of two channels left", true, hive.Status(t, base).Peers[1].Connected)
+	second.Close()
 	rig.Eventually(t, "it is shown as gone", func() bool { return !hive.Status(t, base).Peers[1].Connected })
 }
 

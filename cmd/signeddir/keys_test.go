@@ -312,7 +312,7 @@ func TestEveryConfigKey(t *testing.T) {
 			if diff := cmp.Diff(figures, s.figures()); diff != "" && key != "enabled" {
 				t.Errorf("/status (-want +got):\n%s", diff)
 			}
-			probe(s, "after a start", true)
+			probe(serveWith(t, k.with, set), "after a start", true) // The request for /status may still count against a limit.
 		})
 	}
 }

@@ -53,6 +53,8 @@ func TestNetworksAreNamedOnlyToTheOperator(t *testing.T) {
 		"a stranger":                  {"203.0.113.1:1", nil, false},
 		"a proxy that is not trusted": {"127.0.0.1:1", http.Header{"X-Forwarded-For": {"203.0.113.1"}}, false},
 		"a proxy with another header": {"127.0.0.1:1", http.Header{"X-Real-Ip": {"203.0.113.1"}}, false},
+		"a proxy as in RFC 7239":      {"127.0.0.1:1", http.Header{"Forwarded": {"for=203.0.113.1"}}, false},
+		"a proxy that names itself":   {"127.0.0.1:1", http.Header{"Via": {"1.1 proxy"}}, false},
 		"a claim to be loopback":      {"192.0.2.1:1", http.Header{"X-Forwarded-For": {"127.0.0.1"}}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
