@@ -14,6 +14,7 @@ import (
 	"github.com/signeddir/signeddir/impl"
 	"github.com/signeddir/signeddir/internal/directory/store"
 	"github.com/signeddir/signeddir/internal/directory/tuning"
+	"github.com/signeddir/signeddir/internal/testkit/convert"
 	"github.com/signeddir/signeddir/internal/testkit/fatal"
 	"github.com/signeddir/signeddir/model"
 	"github.com/signeddir/signeddir/wire"
@@ -60,11 +61,7 @@ func list(t testing.TB, d *impl.Directory, q wire.Query) wire.Page {
 }
 
 func newModel(s wire.Settings) *model.Directory {
-	return model.New(model.Settings{
-		Enabled: s.Enabled, MaxEntryBytes: s.MaxEntryBytes, TTLSeconds: s.TTLSeconds,
-		MaxEntriesPerAuthor: s.MaxEntriesPerAuthor, PublishRatePerMinute: s.PublishRatePerMinute,
-		MaxTotalEntries: s.MaxTotalEntries, ClockSkewToleranceSeconds: s.ClockSkewToleranceSeconds,
-	})
+	return model.New(convert.ModelSettings(s))
 }
 
 func sameRecord(a, b wire.Record) bool {

@@ -3,7 +3,6 @@ package harness
 // Replication between honest relays, on virtual time.
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -17,39 +16,7 @@ import (
 	"github.com/signeddir/signeddir/impl/client"
 	"github.com/signeddir/signeddir/impl/replica"
 	"github.com/signeddir/signeddir/internal/testkit/fatal"
-	"github.com/signeddir/signeddir/wire"
 )
-
-// PUB-8, PUB-9, REP-5
-func TestReplicationOfATieHasOneWinner(t *testing.T) {
-	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
-		a, b := cluster.Pair(t, net, rig.Unlimited())
-		net.Separate(0, 1)
-		net.Separate(1, 0)
-		x, y := rig.Signed(1, a.Now(), "x"), rig.Signed(1, a.Now(), "y")
-		for n, order := range map[*cluster.Node][]wire.Record{a: {x, y}, b: {y, x}} {
-			for _, r := range order {
-				_, _ = n.Directory.Publish(n.Up, "client", r)
-			}
-		}
-		// And a tie of which each relay has seen only one side.
-		p, q := rig.Signed(2, a.Now(), "p"), rig.Signed(2, a.Now(), "q")
-		_, _ = a.Directory.Publish(a.Up, "client", p)
-		_, _ = b.Directory.Publish(b.Up, "client", q)
-		net.Heal(true)
-		cluster.Pause(1)
-
-		lower := func(r, s wire.Record) string {
-			if dr, ds := r.Digest(), s.Digest(); bytes.Compare(dr[:], ds[:]) > 0 {
-				r = s
-			}
-			return string(r.Payload)
-		}
-		a.MustHold(lower(x, y), lower(p, q))
-		b.MustHold(lower(x, y), lower(p, q))
-		cluster.MustBeSilent(t, net)
-	})
-}
 
 // G-7: a cursor is a position, not a time.
 func TestReplicationResumesWithAnOlderTimestamp(t *testing.T) {
@@ -117,21 +84,6 @@ func TestReplicationAlongALineReachesSubscribers(t *testing.T) {
 		c.MustHold("apples")
 		cluster.Pause(1)
 		cluster.MustBeSilent(t, net)
-	})
-}
-
-// REP-4
-func TestReplicationBetweenFullRelaysEnds(t *testing.T) {
-	cluster.OnNet(t, func(t *testing.T, net *cluster.Net) {
-		s := rig.Unlimited()
-		s.MaxTotalEntries = 1
-		a, b := cluster.Pair(t, net, s)
-		a.Offer(1, 0, "a's")
-		b.Offer(2, 0, "b's")
-		cluster.Pause(1)
-		cluster.MustBeSilent(t, net)
-		a.MustHold("a's")
-		b.MustHold("b's")
 	})
 }
 

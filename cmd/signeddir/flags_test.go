@@ -74,10 +74,10 @@ func TestEveryFlag(t *testing.T) {
 				t.Errorf("the manual lacks %s", flag)
 			}
 			value, said := strings.Trim(f.Value.String(), "[]"), slices.Compact(slices.Clone(stated[flag]))
-			switch {
-			case value == "false":
+			switch value {
+			case "false":
 				value = ""
-			case value == "-":
+			case "-":
 				value = "standard output"
 			}
 			if flag == "--data" && cmd.Name() != "serve" { // No other command guesses a folder.

@@ -176,7 +176,8 @@ func (m *meter) request(ctx context.Context, source, method, path string, body i
 
 // publish has a quota of its own for each call without a source, which is charged to no network.
 func (m *meter) publish(source string, r wire.Record) {
-	if m.sources++; source == "" {
+	m.sources++
+	if source == "" {
 		source = fmt.Sprint("127.0.0.", m.sources)
 	}
 	body, _ := r.MarshalJSON()

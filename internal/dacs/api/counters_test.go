@@ -118,7 +118,8 @@ func TestEveryCounter(t *testing.T) {
 	n.AnchorListing(other, seller.Listing("copied"))
 	many := func(count int, name string, data any, status int) (last string) {
 		for i := range count {
-			if last = n.Anchor(other.Owner, fmt.Sprint(name, i), data); status != 0 {
+			last = n.Anchor(other.Owner, fmt.Sprint(name, i), data)
+			if status != 0 {
 				n.Fail(last, status)
 			}
 		}

@@ -10,9 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/signeddir/signeddir/internal/text/textfile"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -173,7 +171,7 @@ func (ix *Indexer) Unlisted(ctx context.Context) (claims []string, err error) {
 // ParseRegistrations reads a file that holds a JSON array of registrations. It
 // may begin with a byte order mark, of UTF-8 or UTF-16.
 func ParseRegistrations(r io.Reader) ([]any, error) {
-	file, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxRegistrationFile+1))
+	file, err := io.ReadAll(io.LimitReader(textfile.NewReader(r), maxRegistrationFile+1))
 	if err != nil {
 		return nil, err
 	}

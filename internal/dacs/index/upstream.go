@@ -1,7 +1,6 @@
 package index
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/signeddir/signeddir/internal/dacs/node"
+	"github.com/signeddir/signeddir/internal/text/jsonobject"
 	"github.com/signeddir/signeddir/wire/dacs"
 )
 
@@ -40,13 +40,9 @@ func decode[T any](raw json.RawMessage) (v T) {
 // entries yields the members of a JSON object in their stored order.
 func entries(raw json.RawMessage) iter.Seq2[string, json.RawMessage] {
 	return func(yield func(string, json.RawMessage) bool) {
-		d := json.NewDecoder(bytes.NewReader(raw))
-		if open, _ := d.Token(); open != json.Delim('{') {
-			return
-		}
-		for d.More() {
-			var value json.RawMessage
-			if name, err := d.Token(); err != nil || d.Decode(&value) != nil || !yield(text(name), value) {
+		members, _ := jsonobject.Split(raw)
+		for _, m := range members {
+			if !yield(m.Name, m.Value) {
 				return
 			}
 		}

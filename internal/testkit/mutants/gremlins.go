@@ -40,7 +40,8 @@ func (r *runner) runRounds(ctx context.Context, mutants []mutant, tests []catche
 			mutants[i].test, mutants[i].pkg = c.test, c.pkg
 		}
 		r.caught, r.missed = 0, nil
-		if err = r.run(ctx, mutants); len(r.missed) == 0 || ctx.Err() != nil {
+		err = r.run(ctx, mutants)
+		if len(r.missed) == 0 || ctx.Err() != nil {
 			break
 		}
 		mutants = r.missed
