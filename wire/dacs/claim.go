@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"strings"
+
+	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 )
 
 const claimPrefix = "did:demos:agent:"
@@ -73,8 +75,11 @@ func embeddedKey(claim string) ed25519.PublicKey {
 	return key
 }
 
+// verifyOptions give the verdicts of crypto/ed25519, which is slower.
+var verifyOptions = &voi.Options{Verify: voi.VerifyOptionsStdLib}
+
 func verify(key ed25519.PublicKey, message string, signature []byte) bool {
-	return len(key) == ed25519.PublicKeySize && ed25519.Verify(key, []byte(message), signature)
+	return len(key) == ed25519.PublicKeySize && voi.VerifyWithOptions(voi.PublicKey(key), []byte(message), signature, verifyOptions)
 }
 
 // verifyEntry checks a signature object, {algorithm, value}.
