@@ -38,7 +38,8 @@ func upgrade(t *txn) {
 // open gives a new file its schema, and upgrades an old one in one transaction.
 func (f format) open(dir string) (*sql.DB, error) {
 	path := filepath.Join(dir, f.file)
-	db, err := openSQLite(path, "busy_timeout(30000)", "synchronous("+f.synchronous+")", "journal_size_limit(16777216)")
+	// Large pages make a long scan quicker and smaller. An existing file keeps its own.
+	db, err := openSQLite(path, "page_size(16384)", "busy_timeout(30000)", "synchronous("+f.synchronous+")", "journal_size_limit(16777216)")
 	if err != nil {
 		return nil, err
 	}
