@@ -132,9 +132,8 @@ func (r *relay) stores(n int) {
 func (r *relay) refuses(why string) {
 	r.t.Helper()
 	rig.Eventually(r.t, "a publish is unavailable", func() bool { return r.publish(32) > 0 })
-	if !strings.Contains(r.Log.String(), why) {
-		r.t.Fatalf("the log lacks %q:\n%s", why, r.Log.String())
-	}
+	// The log comes through a pipe, so it can arrive after the reply.
+	rig.Eventually(r.t, "the relay logs "+why, func() bool { return strings.Contains(r.Log.String(), why) })
 	r.serves()
 }
 
