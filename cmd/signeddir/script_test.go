@@ -92,14 +92,14 @@ func cmdRelay(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0]+"_ADDRESS", match[2])
 }
 
-// await FILE REGEXP waits for a match.
+// await FILE REGEXP waits for a match in the lines that are written whole.
 func cmdAwait(ts *testscript.TestScript, _ bool, args []string) { await(ts, args[0], args[1]) }
 
 func await(ts *testscript.TestScript, file, pattern string) []string {
 	re := regexp.MustCompile("(?m)" + pattern)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		text := ts.ReadFile(file)
-		if match := re.FindStringSubmatch(text); match != nil {
+		if match := re.FindStringSubmatch(text[:strings.LastIndexByte(text, '\n')+1]); match != nil {
 			return match
 		} else if time.Now().After(deadline) {
 			ts.Fatalf("no %q in %s:\n%s", pattern, file, text)
