@@ -140,7 +140,9 @@ func TestSlowClientsAreDropped(t *testing.T) {
 	}{{get, 10 * time.Second}, {"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n", 30 * time.Second}, {get + "\r\n", 2 * time.Minute}} {
 		synctest.Test(t, func(t *testing.T) {
 			listener, front := make(pipes), api.NewFront(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }), api.Options{})
-			go func() { _ = front.Serve(t.Context(), listener) }()
+			var serving sync.WaitGroup
+			serving.Go(func() { _ = front.Serve(t.Context(), listener) })
+			t.Cleanup(serving.Wait)
 			client, server := net.Pipe()
 			listener <- server
 			start := time.Now()
