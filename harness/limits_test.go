@@ -264,6 +264,42 @@ func TestSourceThatTricklesOrIdles(t *testing.T) {
 	}
 }
 
+// LIM-1, LIM-2: a client that is refused while it sends is told at once, and may
+// finish sending, within bounds. A reset would cost it the answer.
+func TestSourceRefusedWhileItSends(t *testing.T) {
+	for name, c := range map[string]struct {
+		header     string
+		size, code int
+		pause      time.Duration
+		cut        bool
+	}{
+		"too long":             {size: 8 << 20, code: 413, pause: time.Second},
+		"too long, and closes": {header: "Connection: close\r\n", size: 131073, code: 413},
+		"over a limit":         {header: "Connection: close\r\n", size: 100_000, code: 503},
+		"too slow":             {size: 8 << 20, code: 413, pause: 3 * time.Second, cut: true},
+		"endless":              {size: 17 << 20, code: 413, cut: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withPipeRelay(t, func(l *wire.Limits) { l.MaxConnectionsPerSource = 1 }, func(t *testing.T, p *pipeRelay) {
+				if c.code == 503 {
+					p.socket(1)
+				}
+				conn, began := p.dial(1), time.Now()
+				_, _ = fmt.Fprintf(conn, "POST /v1/records HTTP/1.1\r\nHost: x\r\n%sContent-Length: %d\r\n\r\n", c.header, c.size)
+				response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+				fatal.If(t, err)
+				if _, err := io.ReadAll(response.Body); err != nil || response.StatusCode != c.code || time.Since(began) > 0 {
+					t.Errorf("got %d after %v: %v", response.StatusCode, time.Since(began), err)
+				}
+				time.Sleep(c.pause)
+				if _, err := conn.Write(make([]byte, c.size)); (err != nil) != c.cut {
+					t.Errorf("sending the body: %v", err)
+				}
+			})
+		})
+	}
+}
+
 // SUB-4, HTTP-3: a quiet subscription shows life, and outlasts every time-out.
 func TestQuietSubscriptions(t *testing.T) {
 	withPipeRelay(t, func(*wire.Limits) {}, func(t *testing.T, p *pipeRelay) {

@@ -53,7 +53,7 @@ func servePublish(x *exchange) {
 func (x *exchange) readRecord() (record wire.Record, err error) {
 	body, err := x.readBody()
 	if err != nil {
-		x.w.Header().Set("Connection", "close") // rather than read the rest
+		x.w.Header().Set("Connection", "close") // rather than read the rest before answering
 		return record, err
 	}
 	if kind, _, _ := mime.ParseMediaType(x.req.Header.Get("Content-Type")); kind == cborType {

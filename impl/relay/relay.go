@@ -121,6 +121,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	r.mux.ServeHTTP(w, req)
+	gate.Linger(w, req)
 }
 
 // Serve serves connections from listener, with TLS if config is not nil, until

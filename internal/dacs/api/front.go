@@ -52,6 +52,11 @@ func (f *Front) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.serve(w, r)
+	gate.Linger(w, r)
+}
+
+func (f *Front) serve(w http.ResponseWriter, r *http.Request) {
 	visit, err := f.gate.Admit(w, r)
 	if err != nil {
 		busy(w, err)

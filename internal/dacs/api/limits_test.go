@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/signeddir/signeddir/internal/dacs/api"
 	"github.com/signeddir/signeddir/internal/dacs/fake"
 	"github.com/signeddir/signeddir/internal/testkit/dacsrig"
+	"github.com/signeddir/signeddir/internal/testkit/fatal"
 )
 
 func TestParametersAtTheirLimits(t *testing.T) {
@@ -131,6 +133,30 @@ func (p pipes) Accept() (net.Conn, error) {
 	return nil, net.ErrClosed
 }
 
+// dialFront serves next behind a front until the test ends, and connects to it.
+func dialFront(t *testing.T, next http.Handler) net.Conn {
+	listener := make(pipes)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = api.NewFront(next, api.Options{}).Serve(t.Context(), listener) })
+	t.Cleanup(serving.Wait)
+	client, server := net.Pipe()
+	listener <- server
+	return client
+}
+
+// A reset would cost a client that is still sending the answer.
+func TestARefusedClientMayFinishSending(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := dialFront(t, http.NotFoundHandler())
+		_, _ = io.WriteString(client, "POST / HTTP/1.0\r\nContent-Length: 1000000\r\n\r\n")
+		response, err := http.ReadResponse(bufio.NewReader(client), nil)
+		fatal.If(t, err)
+		equal(t, "status", response.StatusCode, 404)
+		_, err = client.Write(make([]byte, 1_000_000))
+		fatal.If(t, err)
+	})
+}
+
 // DX-REG-5
 func TestSlowClientsAreDropped(t *testing.T) {
 	const get = "GET / HTTP/1.1\r\nHost: a\r\n"
@@ -139,12 +165,7 @@ func TestSlowClientsAreDropped(t *testing.T) {
 		kept time.Duration
 	}{{get, 10 * time.Second}, {"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n", 30 * time.Second}, {get + "\r\n", 2 * time.Minute}} {
 		synctest.Test(t, func(t *testing.T) {
-			listener, front := make(pipes), api.NewFront(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }), api.Options{})
-			var serving sync.WaitGroup
-			serving.Go(func() { _ = front.Serve(t.Context(), listener) })
-			t.Cleanup(serving.Wait)
-			client, server := net.Pipe()
-			listener <- server
+			client := dialFront(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }))
 			start := time.Now()
 			_ = client.SetDeadline(start.Add(time.Hour))
 			_, _ = io.WriteString(client, c.sent)
