@@ -270,7 +270,7 @@ func TestSourceRefusedWhileItSends(t *testing.T) {
 	for name, c := range map[string]struct {
 		header     string
 		size, code int
-		pause      time.Duration
+		due, pause time.Duration
 		cut        bool
 	}{
 		"too long":             {size: 8 << 20, code: 413, pause: time.Second},
@@ -278,6 +278,7 @@ func TestSourceRefusedWhileItSends(t *testing.T) {
 		"over a limit":         {header: "Connection: close\r\n", size: 100_000, code: 503},
 		"too slow":             {size: 8 << 20, code: 413, pause: 3 * time.Second, cut: true},
 		"endless":              {size: 17 << 20, code: 413, cut: true},
+		"already timed out":    {size: 1000, code: 400, due: 10 * time.Second, cut: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withPipeRelay(t, func(l *wire.Limits) { l.MaxConnectionsPerSource = 1 }, func(t *testing.T, p *pipeRelay) {
@@ -288,7 +289,7 @@ func TestSourceRefusedWhileItSends(t *testing.T) {
 				_, _ = fmt.Fprintf(conn, "POST /v1/records HTTP/1.1\r\nHost: x\r\n%sContent-Length: %d\r\n\r\n", c.header, c.size)
 				response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 				fatal.If(t, err)
-				if _, err := io.ReadAll(response.Body); err != nil || response.StatusCode != c.code || time.Since(began) > 0 {
+				if _, err := io.ReadAll(response.Body); err != nil || response.StatusCode != c.code || time.Since(began) != c.due {
 					t.Errorf("got %d after %v: %v", response.StatusCode, time.Since(began), err)
 				}
 				time.Sleep(c.pause)
