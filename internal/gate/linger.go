@@ -12,18 +12,19 @@ const (
 	lingerBytes = 16 << 20
 )
 
-// Linger is for a handler to call once it has answered. If the connection is to
-// close, it sends the answer and then discards what is left of the request's body.
-// Closing a socket with data unread resets it, and a client that is still sending
-// would never see why it was refused (RFC 9112, section 9.6).
+// Linger is for a handler to call once it has answered. It sends the answer, and then
+// discards what is left of the request's body. Closing a socket with data unread
+// resets it, and a client that is still sending would never see why it was refused
+// (RFC 9112, section 9.6).
 func Linger(w http.ResponseWriter, req *http.Request) {
-	closing := req.Close || w.Header().Get("Connection") == "close"
-	// A GET may have become a WebSocket. The context ends if a read has failed.
-	if !closing || req.ContentLength == 0 || req.Method == http.MethodGet || req.Context().Err() != nil {
+	if req.ContentLength == 0 || req.Method == http.MethodGet { // A GET may have become a WebSocket.
 		return
 	}
 	control := http.NewResponseController(w)
-	if control.SetReadDeadline(time.Now().Add(lingerTime)) == nil && control.Flush() == nil {
+	if control.Flush() != nil || req.Context().Err() != nil { // The context ends if a read has failed.
+		return
+	}
+	if control.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 		_, _ = io.CopyN(io.Discard, req.Body, lingerBytes)
 	}
 }

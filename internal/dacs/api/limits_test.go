@@ -146,15 +146,18 @@ func dialFront(t *testing.T, next http.Handler) net.Conn {
 
 // A reset would cost a client that is still sending the answer.
 func TestARefusedClientMayFinishSending(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client := dialFront(t, http.NotFoundHandler())
-		_, _ = io.WriteString(client, "POST / HTTP/1.0\r\nContent-Length: 1000000\r\n\r\n")
-		response, err := http.ReadResponse(bufio.NewReader(client), nil)
-		fatal.If(t, err)
-		equal(t, "status", response.StatusCode, 404)
-		_, err = client.Write(make([]byte, 1_000_000))
-		fatal.If(t, err)
-	})
+	for _, connection := range []string{"close", "keep-alive"} {
+		synctest.Test(t, func(t *testing.T) {
+			client := dialFront(t, http.NotFoundHandler())
+			_, _ = fmt.Fprintf(client, "POST / HTTP/1.1\r\nHost: a\r\nConnection: %s\r\nContent-Length: 1000000\r\n\r\n", connection)
+			response, err := http.ReadResponse(bufio.NewReader(client), nil)
+			fatal.If(t, err)
+			equal(t, connection, response.StatusCode, 404)
+			_, err = client.Write(make([]byte, 1_000_000))
+			equal(t, connection, err, nil)
+			_, _ = io.ReadAll(client) // until the server has closed
+		})
+	}
 }
 
 // DX-REG-5
